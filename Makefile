@@ -1,0 +1,76 @@
+# Each target installs what it needs, into .venv and .tools.
+
+PYTHON ?= python3
+ENGINES ?= postgres redis redis-cluster mongodb cassandra neo4j
+CLIENTS := go typescript java
+
+BUF := .tools/buf/node_modules/.bin/buf
+PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -Iproto
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: run test test-clients test-engines demo bench soak lint lint-clients proto proto-python breaking
+
+run: .venv/.server  ## Start the server; pass flags in ARGS
+	.venv/bin/memorystore serve $(ARGS)
+
+test: .venv/.dev  ## The server and the Python client, on SQLite
+	.venv/bin/pytest $(ARGS)
+
+test-clients: .venv/.dev  ## The other clients, their packages, and all four together
+	for client in $(CLIENTS); do $(MAKE) -C clients/$$client test || exit; done
+	.venv/bin/pytest tests/interop
+
+test-engines: .venv/.dev  ## The conformance suite on real database servers
+	for engine in $(ENGINES); do \
+	  .venv/bin/pytest tests/conformance tests/engines --engine $$engine $(ARGS) || exit; done
+
+demo: .venv/.server  ## Four agents in four languages share one conversation
+	.venv/bin/python -m tests.interop.demo
+
+bench: .venv/.dev .tools/bin/ghz  ## Benchmarks under ghz; see ARGS=--help
+	.venv/bin/python -m tests.load $(ARGS)
+
+soak: .venv/.dev  ## The fault tests, run for longer
+	.venv/bin/pytest tests/faults --soak $(ARGS)
+
+lint: .venv/.dev $(BUF)
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	$(BUF) lint proto
+
+lint-clients:
+	for client in $(CLIENTS); do $(MAKE) -C clients/$$client lint || exit; done
+
+proto: proto-python  ## Generate every language's stubs
+	for client in $(CLIENTS); do $(MAKE) -C clients/$$client proto || exit; done
+
+proto-python: .tools/protoc
+	rm -f clients/python/memorystore/v1/*_pb2*
+	$(PROTOC) --python_out=clients/python --pyi_out=clients/python proto/memorystore/v1/*.proto
+	$(PROTOC) --plugin=.tools/protoc/bin/protoc-gen-mypy_grpc --grpc_python_out=clients/python \
+	  --mypy_grpc_out=quiet:clients/python proto/memorystore/v1/memory_store.proto
+	$(PROTOC) -Iserver --python_out=server --pyi_out=server server/memorystore_server/core/storage.proto
+
+breaking: $(BUF)  ## Compare the contract with the commit RELEASE
+	$(BUF) breaking proto --against '.git#ref=$(RELEASE),subdir=proto'
+
+.venv/.server: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.server
+	.venv/bin/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# Stubs from a newer generator refuse protobuf 5 and 6, which agent frameworks still pin.
+.tools/protoc:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet grpcio-tools==1.70.0 mypy-protobuf==3.6.0
+
+$(BUF):
+	npm install --silent --no-package-lock --prefix .tools/buf @bufbuild/buf@1.76.0
+
+.tools/bin/ghz:
+	command -v ghz || GOBIN=$(CURDIR)/.tools/bin go install github.com/bojand/ghz/cmd/ghz@v0.121.0

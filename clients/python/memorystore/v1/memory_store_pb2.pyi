@@ -1,0 +1,379 @@
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from memorystore.v1 import conversation_pb2 as _conversation_pb2
+from memorystore.v1 import message_pb2 as _message_pb2
+from memorystore.v1 import window_pb2 as _window_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class AppendMessagesRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "settings", "must_exist", "window_options")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    MUST_EXIST_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    expected_etag: str
+    messages: _containers.RepeatedCompositeFieldContainer[_message_pb2.ChatMessage]
+    owner: str
+    settings: _conversation_pb2.Settings
+    must_exist: bool
+    window_options: _window_pb2.WindowOptions
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., must_exist: bool = ..., window_options: _Optional[_Union[_window_pb2.WindowOptions, _Mapping]] = ...) -> None: ...
+
+class AppendMessagesResponse(_message.Message):
+    __slots__ = ("conversation", "sequences", "window")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCES_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    sequences: _containers.RepeatedScalarFieldContainer[int]
+    window: _window_pb2.ContextWindow
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[_window_pb2.ContextWindow, _Mapping]] = ...) -> None: ...
+
+class GetWindowRequest(_message.Message):
+    __slots__ = ("conversation_id", "window_options")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    window_options: _window_pb2.WindowOptions
+    def __init__(self, conversation_id: _Optional[str] = ..., window_options: _Optional[_Union[_window_pb2.WindowOptions, _Mapping]] = ...) -> None: ...
+
+class GetWindowResponse(_message.Message):
+    __slots__ = ("conversation", "window")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    window: _window_pb2.ContextWindow
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., window: _Optional[_Union[_window_pb2.ContextWindow, _Mapping]] = ...) -> None: ...
+
+class ListMessagesRequest(_message.Message):
+    __slots__ = ("conversation_id", "page_size", "page_token", "after_sequence", "newest_first", "format")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    AFTER_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    NEWEST_FIRST_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    page_size: int
+    page_token: str
+    after_sequence: int
+    newest_first: bool
+    format: str
+    def __init__(self, conversation_id: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., after_sequence: _Optional[int] = ..., newest_first: bool = ..., format: _Optional[str] = ...) -> None: ...
+
+class ListMessagesResponse(_message.Message):
+    __slots__ = ("conversation", "system_message", "summary", "messages", "rendered_json", "next_page_token")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    RENDERED_JSON_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    system_message: _message_pb2.ChatMessage
+    summary: _conversation_pb2.Summary
+    messages: _containers.RepeatedCompositeFieldContainer[_message_pb2.ChatMessage]
+    rendered_json: str
+    next_page_token: str
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., system_message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., rendered_json: _Optional[str] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class UpdateMessageRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "sequence", "message")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    expected_etag: str
+    sequence: int
+    message: _message_pb2.ChatMessage
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., sequence: _Optional[int] = ..., message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ...) -> None: ...
+
+class UpdateMessageResponse(_message.Message):
+    __slots__ = ("conversation",)
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ...) -> None: ...
+
+class ReplaceMessagesRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "after_sequence")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    AFTER_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    expected_etag: str
+    messages: _containers.RepeatedCompositeFieldContainer[_message_pb2.ChatMessage]
+    owner: str
+    after_sequence: int
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
+
+class ReplaceMessagesResponse(_message.Message):
+    __slots__ = ("conversation", "sequences")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCES_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    sequences: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class RemoveMessagesRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "oldest", "newest", "sequences", "log", "system_message", "summary")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_FIELD_NUMBER: _ClassVar[int]
+    NEWEST_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCES_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    expected_etag: str
+    oldest: int
+    newest: int
+    sequences: SequenceList
+    log: bool
+    system_message: bool
+    summary: bool
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., oldest: _Optional[int] = ..., newest: _Optional[int] = ..., sequences: _Optional[_Union[SequenceList, _Mapping]] = ..., log: bool = ..., system_message: bool = ..., summary: bool = ...) -> None: ...
+
+class SequenceList(_message.Message):
+    __slots__ = ("values",)
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, values: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class RemoveMessagesResponse(_message.Message):
+    __slots__ = ("conversation", "removed_count")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    removed_count: int
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., removed_count: _Optional[int] = ...) -> None: ...
+
+class SaveSummaryRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "text", "through_sequence", "base_etag")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    THROUGH_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    BASE_ETAG_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    text: str
+    through_sequence: int
+    base_etag: str
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., text: _Optional[str] = ..., through_sequence: _Optional[int] = ..., base_etag: _Optional[str] = ...) -> None: ...
+
+class SaveSummaryResponse(_message.Message):
+    __slots__ = ("conversation",)
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ...) -> None: ...
+
+class GetConversationRequest(_message.Message):
+    __slots__ = ("conversation_id",)
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    def __init__(self, conversation_id: _Optional[str] = ...) -> None: ...
+
+class GetConversationResponse(_message.Message):
+    __slots__ = ("conversation",)
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ...) -> None: ...
+
+class UpdateConversationRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "owner", "title", "set_metadata", "remove_metadata", "settings")
+    class SetMetadataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    SET_METADATA_FIELD_NUMBER: _ClassVar[int]
+    REMOVE_METADATA_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    expected_etag: str
+    owner: str
+    title: str
+    set_metadata: _containers.ScalarMap[str, str]
+    remove_metadata: _containers.RepeatedScalarFieldContainer[str]
+    settings: _conversation_pb2.Settings
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., owner: _Optional[str] = ..., title: _Optional[str] = ..., set_metadata: _Optional[_Mapping[str, str]] = ..., remove_metadata: _Optional[_Iterable[str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ...) -> None: ...
+
+class UpdateConversationResponse(_message.Message):
+    __slots__ = ("conversation",)
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ...) -> None: ...
+
+class DeleteConversationRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "expected_etag")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    expected_etag: str
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ...) -> None: ...
+
+class DeleteConversationResponse(_message.Message):
+    __slots__ = ("removed_count",)
+    REMOVED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    removed_count: int
+    def __init__(self, removed_count: _Optional[int] = ...) -> None: ...
+
+class ForkConversationRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "source_conversation_id", "through_sequence")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    THROUGH_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    source_conversation_id: str
+    through_sequence: int
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., source_conversation_id: _Optional[str] = ..., through_sequence: _Optional[int] = ...) -> None: ...
+
+class ForkConversationResponse(_message.Message):
+    __slots__ = ("conversation",)
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ...) -> None: ...
+
+class WatchConversationRequest(_message.Message):
+    __slots__ = ("conversation_id", "after_etag", "tail")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    AFTER_ETAG_FIELD_NUMBER: _ClassVar[int]
+    TAIL_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    after_etag: str
+    tail: int
+    def __init__(self, conversation_id: _Optional[str] = ..., after_etag: _Optional[str] = ..., tail: _Optional[int] = ...) -> None: ...
+
+class WatchConversationResponse(_message.Message):
+    __slots__ = ("conversation", "is_snapshot", "caught_up", "system_message", "summary", "messages")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    IS_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    CAUGHT_UP_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    is_snapshot: bool
+    caught_up: bool
+    system_message: _message_pb2.ChatMessage
+    summary: _conversation_pb2.Summary
+    messages: _containers.RepeatedCompositeFieldContainer[_message_pb2.ChatMessage]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., is_snapshot: bool = ..., caught_up: bool = ..., system_message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ...) -> None: ...
+
+class ListConversationsRequest(_message.Message):
+    __slots__ = ("owner", "page_size", "page_token")
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    owner: str
+    page_size: int
+    page_token: str
+    def __init__(self, owner: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListConversationsResponse(_message.Message):
+    __slots__ = ("conversations", "next_page_token")
+    CONVERSATIONS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    conversations: _containers.RepeatedCompositeFieldContainer[_conversation_pb2.Conversation]
+    next_page_token: str
+    def __init__(self, conversations: _Optional[_Iterable[_Union[_conversation_pb2.Conversation, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class SearchMessagesRequest(_message.Message):
+    __slots__ = ("query", "conversation_id", "owner", "roles", "start_time", "end_time", "page_size", "page_token")
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    ROLES_FIELD_NUMBER: _ClassVar[int]
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
+    END_TIME_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    query: str
+    conversation_id: str
+    owner: str
+    roles: _containers.RepeatedScalarFieldContainer[_message_pb2.Role]
+    start_time: _timestamp_pb2.Timestamp
+    end_time: _timestamp_pb2.Timestamp
+    page_size: int
+    page_token: str
+    def __init__(self, query: _Optional[str] = ..., conversation_id: _Optional[str] = ..., owner: _Optional[str] = ..., roles: _Optional[_Iterable[_Union[_message_pb2.Role, str]]] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class SearchMessagesResponse(_message.Message):
+    __slots__ = ("hits", "next_page_token")
+    HITS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    hits: _containers.RepeatedCompositeFieldContainer[SearchHit]
+    next_page_token: str
+    def __init__(self, hits: _Optional[_Iterable[_Union[SearchHit, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class SearchHit(_message.Message):
+    __slots__ = ("conversation_id", "message", "snippet")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SNIPPET_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    message: _message_pb2.ChatMessage
+    snippet: str
+    def __init__(self, conversation_id: _Optional[str] = ..., message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., snippet: _Optional[str] = ...) -> None: ...
+
+class ExportOwnerRequest(_message.Message):
+    __slots__ = ("owner",)
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    owner: str
+    def __init__(self, owner: _Optional[str] = ...) -> None: ...
+
+class ExportOwnerResponse(_message.Message):
+    __slots__ = ("conversation", "system_message", "summary", "messages")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    system_message: _message_pb2.ChatMessage
+    summary: _conversation_pb2.Summary
+    messages: _containers.RepeatedCompositeFieldContainer[_message_pb2.ChatMessage]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., system_message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ...) -> None: ...
+
+class EraseOwnerRequest(_message.Message):
+    __slots__ = ("owner",)
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    owner: str
+    def __init__(self, owner: _Optional[str] = ...) -> None: ...
+
+class EraseOwnerResponse(_message.Message):
+    __slots__ = ("conversation_count",)
+    CONVERSATION_COUNT_FIELD_NUMBER: _ClassVar[int]
+    conversation_count: int
+    def __init__(self, conversation_count: _Optional[int] = ...) -> None: ...

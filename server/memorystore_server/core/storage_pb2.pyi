@@ -1,0 +1,93 @@
+from memorystore.v1 import conversation_pb2 as _conversation_pb2
+from memorystore.v1 import message_pb2 as _message_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Head(_message.Message):
+    __slots__ = ("epoch", "revision", "issued_sequence", "last_sequence", "last_stamp", "message_count", "turn_start", "summary_through", "summarized_count", "create_time", "title", "metadata", "settings", "origin", "summary_work", "import_mark")
+    class MetadataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    ISSUED_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    LAST_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    LAST_STAMP_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    TURN_START_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    SUMMARIZED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_WORK_FIELD_NUMBER: _ClassVar[int]
+    IMPORT_MARK_FIELD_NUMBER: _ClassVar[int]
+    epoch: int
+    revision: int
+    issued_sequence: int
+    last_sequence: int
+    last_stamp: int
+    message_count: int
+    turn_start: int
+    summary_through: int
+    summarized_count: int
+    create_time: int
+    title: str
+    metadata: _containers.ScalarMap[str, str]
+    settings: _conversation_pb2.Settings
+    origin: bytes
+    summary_work: SummaryWork
+    import_mark: ImportMark
+    def __init__(self, epoch: _Optional[int] = ..., revision: _Optional[int] = ..., issued_sequence: _Optional[int] = ..., last_sequence: _Optional[int] = ..., last_stamp: _Optional[int] = ..., message_count: _Optional[int] = ..., turn_start: _Optional[int] = ..., summary_through: _Optional[int] = ..., summarized_count: _Optional[int] = ..., create_time: _Optional[int] = ..., title: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., origin: _Optional[bytes] = ..., summary_work: _Optional[_Union[SummaryWork, _Mapping]] = ..., import_mark: _Optional[_Union[ImportMark, _Mapping]] = ...) -> None: ...
+
+class SummaryWork(_message.Message):
+    __slots__ = ("not_before", "attempts")
+    NOT_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    not_before: int
+    attempts: int
+    def __init__(self, not_before: _Optional[int] = ..., attempts: _Optional[int] = ...) -> None: ...
+
+class ImportMark(_message.Message):
+    __slots__ = ("count", "digest", "revision")
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    digest: bytes
+    revision: int
+    def __init__(self, count: _Optional[int] = ..., digest: _Optional[bytes] = ..., revision: _Optional[int] = ...) -> None: ...
+
+class Slots(_message.Message):
+    __slots__ = ("system_message", "system_tokens", "summary", "summary_tokens")
+    SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    system_message: _message_pb2.ChatMessage
+    system_tokens: int
+    summary: _conversation_pb2.Summary
+    summary_tokens: int
+    def __init__(self, system_message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., system_tokens: _Optional[int] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., summary_tokens: _Optional[int] = ...) -> None: ...
+
+class Outcome(_message.Message):
+    __slots__ = ("fingerprint", "first_sequence", "added_count", "removed_count")
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    ADDED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    fingerprint: bytes
+    first_sequence: int
+    added_count: int
+    removed_count: int
+    def __init__(self, fingerprint: _Optional[bytes] = ..., first_sequence: _Optional[int] = ..., added_count: _Optional[int] = ..., removed_count: _Optional[int] = ...) -> None: ...
