@@ -1,0 +1,59 @@
+"""Chooses the database that the tests run on, and gives each test an empty store in it."""
+
+from contextlib import closing
+
+import pytest
+
+from memorystore_server.engines import EngineOptions, engine_for, scheme_of
+from tests.support.databases import NAMES, Database, launch
+from tests.support.stores import SHARED_SCHEMA, SharedSchema, new_table_name
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("memorystore")
+    group.addoption("--engine", choices=NAMES, help="start this database (default: sqlite)")
+    group.addoption("--db", metavar="URL", help="use this scratch database, of any engine")
+    group.addoption("--soak", action="store_true", help="run the fault tests for longer")
+
+
+@pytest.fixture(scope="session")
+def database(pytestconfig):
+    """The session's database. If `can_restart`, it has `stop()` and `start()`."""
+    name, url = pytestconfig.getoption("engine"), pytestconfig.getoption("db")
+    if url:
+        yield Database(name or scheme_of(url), url)
+    else:
+        with launch(name or "sqlite") as launched:
+            yield launched
+
+
+@pytest.fixture(scope="session")
+def shared_schema(database):
+    with closing(SharedSchema(database)) as schema:
+        yield schema
+
+
+@pytest.fixture
+def store_settings(request, database, tmp_path):
+    """An empty store, as settings for `memorystore_server.running`."""
+    if database.name == "sqlite":
+        return {"db": str(tmp_path / "memorystore.db"), "table_name": "memorystore"}
+    if database.name not in SHARED_SCHEMA:
+        return {"db": database.url, "table_name": new_table_name()}
+    schema = request.getfixturevalue("shared_schema")
+    schema.empty()
+    return {"db": database.url, "table_name": schema.table_name}
+
+
+@pytest.fixture
+def engine_options(store_settings):
+    return EngineOptions(table_name=store_settings["table_name"])
+
+
+@pytest.fixture
+async def engine(store_settings, engine_options):
+    """An open engine on the empty store, with no server above it."""
+    opened = engine_for(store_settings["db"], engine_options)
+    await opened.open()
+    yield opened
+    await opened.close()
