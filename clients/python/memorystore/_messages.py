@@ -1,0 +1,106 @@
+"""Short ways to make and read a `ChatMessage`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypedDict, Unpack
+
+from memorystore.v1.message_pb2 import (
+    ROLE_ASSISTANT,
+    ROLE_DEVELOPER,
+    ROLE_SYSTEM,
+    ROLE_TOOL,
+    ROLE_USER,
+    ChatMessage,
+    Media,
+    Native,
+    Part,
+    Reasoning,
+    Role,
+    ToolCall,
+    ToolResult,
+)
+
+Content = str | Media | ToolCall | Reasoning | Part
+
+
+class Fields(TypedDict, total=False):
+    """The fields of a `ChatMessage` that every helper takes as keywords."""
+
+    id: str
+    name: str
+    metadata: Mapping[str, str]
+    token_count: int
+
+
+def system(*content: Content, **fields: Unpack[Fields]) -> ChatMessage:
+    """The system message. Appending it replaces the conversation's last one."""
+    return _message(ROLE_SYSTEM, content, fields)
+
+
+def developer(*content: Content, **fields: Unpack[Fields]) -> ChatMessage:
+    """An instruction that keeps its place in the log."""
+    return _message(ROLE_DEVELOPER, content, fields)
+
+
+def user(*content: Content, **fields: Unpack[Fields]) -> ChatMessage:
+    """A person's message: `user("What is this?", Media(mime_type="image/png", data=png))`."""
+    return _message(ROLE_USER, content, fields)
+
+
+def assistant(*content: Content, **fields: Unpack[Fields]) -> ChatMessage:
+    """A model's message: `assistant("Let me look.", ToolCall(id="c1", name="weather"))`."""
+    return _message(ROLE_ASSISTANT, content, fields)
+
+
+def tool_result(
+    call_id: str,
+    *content: str | Media | Part,
+    tool_name: str = "",
+    is_error: bool = False,
+    **fields: Unpack[Fields],
+) -> ChatMessage:
+    """A message with the result of one tool call: `tool_result("c1", "12 °C")`."""
+    parts = map(_part, content)
+    result = ToolResult(call_id=call_id, name=tool_name, parts=parts, is_error=is_error)
+    return _message(ROLE_TOOL, (Part(tool_result=result),), fields)
+
+
+def native(format: str, item: Mapping[str, Any] | str, **fields: Unpack[Fields]) -> ChatMessage:
+    """A provider's own message or item, as a dict or as JSON text.
+
+    The server fills in role and parts for `openai.chat`, `openai.responses`, `anthropic` and
+    `gemini`.
+    """
+    text = item if isinstance(item, str) else to_json(dict(item))
+    return ChatMessage(native=Native(format=format, json=text), **fields)
+
+
+def text_of(message: ChatMessage | ToolResult) -> str:
+    """The text parts of a message or a tool result, one to a line."""
+    return "\n".join(part.text for part in message.parts if part.HasField("text"))
+
+
+def to_json(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()  # Half an emoji becomes its escape.
+
+
+def _message(role: Role, content: tuple[Content, ...], fields: Fields) -> ChatMessage:
+    return ChatMessage(role=role, parts=[_part(piece) for piece in content], **fields)
+
+
+def _part(content: Content) -> Part:
+    match content:
+        case str():
+            return Part(text=content)
+        case Media():
+            return Part(media=content)
+        case ToolCall():
+            return Part(tool_call=content)
+        case Reasoning():
+            return Part(reasoning=content)
+        case Part():
+            return content
+    raise TypeError(
+        f"content must be str, Media, ToolCall, Reasoning or Part, not {type(content).__name__}"
+    )

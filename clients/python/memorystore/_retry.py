@@ -1,0 +1,74 @@
+"""Turning gRPC failures into typed errors, and deciding when to try again."""
+
+import random
+import time
+from collections.abc import Iterator
+
+import grpc
+from google.rpc.error_details_pb2 import ErrorInfo
+from google.rpc.status_pb2 import Status
+
+from memorystore import errors
+
+_ERROR_TYPES: dict[grpc.StatusCode, type[errors.MemoryStoreError]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: errors.InvalidArgumentError,
+    grpc.StatusCode.ABORTED: errors.AbortedError,
+    grpc.StatusCode.FAILED_PRECONDITION: errors.FailedPreconditionError,
+    grpc.StatusCode.NOT_FOUND: errors.NotFoundError,
+    grpc.StatusCode.ALREADY_EXISTS: errors.AlreadyExistsError,
+    grpc.StatusCode.UNAUTHENTICATED: errors.UnauthenticatedError,
+    grpc.StatusCode.PERMISSION_DENIED: errors.PermissionDeniedError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: errors.ResourceExhaustedError,
+    grpc.StatusCode.UNAVAILABLE: errors.UnavailableError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: errors.DeadlineExceededError,
+}
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
+
+
+def translate(failure: grpc.RpcError, address: str) -> errors.MemoryStoreError:
+    code, reason = failure.code(), _reason(failure)
+    message = f"MemoryStore at {address}: {reason or code.name}: {failure.details()}"
+    return _ERROR_TYPES.get(code, errors.MemoryStoreError)(message, code, reason)
+
+
+def _reason(failure: grpc.RpcError) -> str:
+    trailers: dict[str, bytes] = dict(tuple(failure.trailing_metadata() or ()))  # type: ignore[arg-type]
+    info = ErrorInfo()
+    for detail in Status.FromString(trailers.get("grpc-status-details-bin", b"")).details:
+        if detail.Unpack(info):
+            break
+    return str(info.reason)
+
+
+def pauses() -> Iterator[float]:
+    """Exponential backoff, with jitter so that clients do not return all at once."""
+    ceiling = _FIRST_PAUSE
+    while True:
+        yield random.uniform(ceiling / 2, ceiling)
+        ceiling = min(2 * ceiling, _LONGEST_PAUSE)
+
+
+class Attempts:
+    """The tries of one call, which share a deadline."""
+
+    def __init__(self, address: str, timeout: float) -> None:
+        self._address = address
+        self._deadline = time.monotonic() + timeout
+        self._pauses = pauses()
+        self._outage: errors.MemoryStoreError | None = None
+
+    @property
+    def time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def pause_after(self, failure: grpc.RpcError) -> float:
+        """Return the seconds to wait before the next try, or raise if there is to be none."""
+        error = translate(failure, self._address)
+        if isinstance(error, errors.UnavailableError):
+            self._outage = error
+            if (pause := next(self._pauses)) < self.time_left:
+                return pause
+        elif isinstance(error, errors.DeadlineExceededError) and self._outage:
+            error = self._outage  # It says why the time ran out.
+        raise error from None

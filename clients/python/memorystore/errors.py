@@ -1,0 +1,59 @@
+"""What a failed call raises: one class for each gRPC code that the server uses."""
+
+import grpc
+
+
+class MemoryStoreError(Exception):
+    """A call failed. The text names the server's address and the cause.
+
+    Attributes:
+        code: The gRPC status code.
+        reason: The server's reason, such as `ETAG_MISMATCH`. Empty if the server gave none.
+    """
+
+    def __init__(
+        self, message: str, code: grpc.StatusCode = grpc.StatusCode.UNKNOWN, reason: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.reason = reason
+
+
+class InvalidArgumentError(MemoryStoreError):
+    """INVALID_FIELD, LIMIT_EXCEEDED or REQUEST_ID_REUSED."""
+
+
+class AbortedError(MemoryStoreError):
+    """ETAG_MISMATCH: the conversation changed. Read it again and decide anew."""
+
+
+class FailedPreconditionError(MemoryStoreError):
+    """OWNER_MISMATCH or OWNER_REQUIRED."""
+
+
+class NotFoundError(MemoryStoreError):
+    """CONVERSATION_NOT_FOUND or MESSAGE_NOT_FOUND."""
+
+
+class AlreadyExistsError(MemoryStoreError):
+    """CONVERSATION_EXISTS: a fork's target is taken."""
+
+
+class UnauthenticatedError(MemoryStoreError):
+    """INVALID_CREDENTIAL: the token is missing or was refused."""
+
+
+class PermissionDeniedError(MemoryStoreError):
+    """NOT_ALLOWED: the token does not permit this call."""
+
+
+class ResourceExhaustedError(MemoryStoreError):
+    """STORAGE_FULL or OVERLOADED."""
+
+
+class UnavailableError(MemoryStoreError):
+    """The server or its database stayed out of reach. A write may have been applied."""
+
+
+class DeadlineExceededError(MemoryStoreError):
+    """The server did not answer in time. A write may have been applied."""
