@@ -1,0 +1,235 @@
+"""Anthropic's Messages API: one element of `messages` is one message."""
+
+import re
+from collections.abc import Iterator
+
+from memorystore.v1.message_pb2 import (
+    ROLE_ASSISTANT,
+    ROLE_SYSTEM,
+    ROLE_USER,
+    Media,
+    Part,
+    Reasoning,
+    Role,
+    ToolCall,
+    ToolResult,
+)
+
+from . import media
+from .call_ids import CallRules, settle_calls
+from .history import Call, Content, Entry, History, Result
+from .jsontext import (
+    Object,
+    as_object,
+    as_objects,
+    as_text,
+    edit,
+    elements,
+    json_array,
+    json_object,
+    members,
+    parse_stored,
+    quote,
+    quote_if_set,
+)
+from .two_sided import CALL, CONTENT, Block, Layout, write_messages
+
+PROVIDER = "anthropic"
+
+_RULES = CallRules(id_syntax=re.compile(r"[a-zA-Z0-9_-]+"), unique_in_request=True)
+_ROLES = {"system": ROLE_SYSTEM, "user": ROLE_USER, "assistant": ROLE_ASSISTANT}
+_PLAIN_BLOCKS = ("text", "image", "document")
+_THINKING_BLOCKS = ("thinking", "redacted_thinking")
+_BLOCKS = (*_PLAIN_BLOCKS, *_THINKING_BLOCKS, "tool_use", "tool_result")
+
+
+def role_of(item: Object) -> Role | None:
+    return _ROLES.get(as_text(item.get("role")))
+
+
+def read(item: Object, text: str) -> list[Part]:
+    if isinstance(item.get("content"), str):
+        return [Part(text=item["content"])]
+    blocks = as_objects(item.get("content"))
+    has_calls = any(block.get("type") == "tool_use" for block in blocks)
+    pairs = _stored_blocks(item, text) if has_calls else ((block, "") for block in blocks)
+    return [_read_block(*pair) for pair in pairs if pair[0].get("type") in _BLOCKS]
+
+
+def _stored_blocks(item: Object, text: str) -> Iterator[tuple[Object, str]]:
+    """Each block, parsed and as it was written."""
+    content = item.get("content")
+    if isinstance(content, str):
+        yield {"type": "text", "text": content}, _text_block(content)
+    elif isinstance(content, list):
+        yield from zip(as_objects(content), elements(members(text)["content"]), strict=True)
+
+
+def _read_block(block: Object, text: str) -> Part:
+    match block["type"]:
+        case "text":
+            return Part(text=as_text(block.get("text")))
+        case "image" | "document":
+            return _read_media(block)
+        case "tool_use":
+            call_id, name = as_text(block.get("id")), as_text(block.get("name"))
+            arguments = members(text).get("input", "")
+            return Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))
+        case "tool_result":
+            return Part(tool_result=_read_result(block))
+    thought = as_text(block.get("thinking"))
+    signature = as_text(block.get("signature") or block.get("data"))
+    return Part(reasoning=Reasoning(text=thought, signature=signature, provider=PROVIDER))
+
+
+def _read_result(block: Object) -> ToolResult:
+    content = block.get("content")
+    inner = [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
+    return ToolResult(
+        call_id=as_text(block.get("tool_use_id")),
+        parts=[_read_block(each, "") for each in inner if each.get("type") in _PLAIN_BLOCKS],
+        is_error=block.get("is_error") is True or block.get("status") == "failed",
+    )
+
+
+def _read_media(block: Object) -> Part:
+    source, title = as_object(block.get("source")), as_text(block.get("title"))
+    if source.get("type") == "text":
+        data = as_text(source.get("data")).encode()
+        return Part(media=Media(mime_type="text/plain", name=title, data=data))
+    kind = "image/*" if block["type"] == "image" else media.PDF if "url" in source else ""
+    return media.media_part(
+        source.get("media_type") or kind,
+        name=title,
+        encoded=source.get("data"),
+        url=source.get("url"),
+        file_id=source.get("file_id"),
+    )
+
+
+def has_own_content(item: Object) -> bool:
+    return any(
+        block.get("type") not in _BLOCKS
+        or any(each.get("type") not in _PLAIN_BLOCKS for each in as_objects(block.get("content")))
+        for block in as_objects(item.get("content"))
+    )
+
+
+def without_reasoning(item: Object, text: str) -> str | None:
+    blocks = _stored_blocks(item, text)
+    rest = [written for block, written in blocks if block.get("type") not in _THINKING_BLOCKS]
+    return edit(text, content=json_array(rest)) if rest else None
+
+
+def write(history: History) -> str:
+    if history.is_window:
+        for entry in history.entries:
+            if entry.native:
+                _drop_blank_text(entry, history)
+    settle_calls(history, _RULES)
+    layout = Layout("assistant", "content", _text_block, _blocks)
+    return json_object(system=_system(history), messages=write_messages(history, layout))
+
+
+def _drop_blank_text(entry: Entry, history: History) -> None:
+    """The API itself answers with empty content at times, and refuses it as input."""
+    is_blank = any(isinstance(text, str) and not text.strip() for text in entry.content)
+    if not role_of(entry.item) or (entry.item.get("content") and not is_blank):
+        return
+    rest = [
+        written
+        for block, written in _stored_blocks(entry.item, entry.native)
+        if block.get("type") != "text" or as_text(block.get("text")).strip()
+    ]
+    history.adapted(entry, "blank text was removed")
+    entry.native = edit(entry.native, content=json_array(rest)) if rest else ""
+    entry.item = parse_stored(entry.native or "{}")
+
+
+def _system(history: History) -> str | None:
+    if not (entry := history.system):
+        return None
+    texts = [text for text in history.text_only(entry) if text.strip()]
+    if entry.native and texts and len(texts) == len(entry.content):
+        return members(entry.native)["content"]
+    if len(texts) > 1:
+        return json_array(map(_text_block, texts))
+    return quote(texts[0]) if texts else None
+
+
+def _blocks(entry: Entry, history: History) -> list[Block]:
+    if entry.native:
+        places = {"tool_result": 0, "tool_use": CALL}
+        stored = _stored_blocks(entry.item, entry.native)
+        return [(places.get(as_text(block.get("type")), CONTENT), text) for block, text in stored]
+    blocks = [(0, _result_block(result, history)) for result in entry.results]
+    for content in entry.content:
+        if block := _block(content, entry, history):
+            blocks.append((CALL if isinstance(content, Call) else CONTENT, block))
+    return blocks
+
+
+def _text_block(text: str) -> str:
+    return f'{{"type":"text","text":{quote(text)}}}'
+
+
+def _block(content: Content, entry: Entry, history: History) -> str | None:
+    if isinstance(content, str):
+        return _text_block(content) if content.strip() else None
+    if isinstance(content, Call):
+        return json_object(
+            type='"tool_use"',
+            id=quote(content.id),
+            name=quote(content.name),
+            input=history.arguments_object(content),
+        )
+    if isinstance(content, Reasoning):
+        block = _thinking_block(content)
+    else:
+        block = None if entry.role == ROLE_ASSISTANT else _media_block(content, entry)
+    if not block:
+        history.cannot_carry(entry, content)
+    return block
+
+
+def _thinking_block(reasoning: Reasoning) -> str | None:
+    if reasoning.provider != PROVIDER or not reasoning.signature:
+        return None
+    signature = quote(reasoning.signature)
+    if not reasoning.text:
+        return json_object(type='"redacted_thinking"', data=signature)
+    return json_object(type='"thinking"', thinking=quote(reasoning.text), signature=signature)
+
+
+def _result_block(result: Result, history: History) -> str:
+    content = history.result_content(result)
+    blocks = [block for each in content if (block := _block(each, result.entry, history))]
+    if result.stored.is_error and not blocks:
+        history.adapted(result.entry, "a failed tool's empty result says 'Error'")
+        blocks = [_text_block("Error")]
+    return json_object(
+        type='"tool_result"',
+        tool_use_id=quote(result.call_id),
+        content=json_array(blocks) if blocks else None,
+        is_error="true" if result.stored.is_error else None,
+    )
+
+
+def _media_block(file: Media, entry: Entry) -> str | None:
+    kind = media.type_of(file)
+    is_image, is_text = kind.startswith("image/"), kind.startswith("text/")
+    if file_id := media.file_id_for(PROVIDER, file, entry.origin):
+        source = json_object(type='"file"', file_id=quote(file_id))
+    elif (url := media.public_url(file)) and (is_image or kind == media.PDF):
+        source = json_object(type='"url"', url=quote(url))
+    elif file.data and (kind in media.IMAGE_TYPES or kind == media.PDF):
+        data = quote(media.encode(file))
+        source = json_object(type='"base64"', media_type=quote(kind), data=data)
+    elif file.data and is_text:
+        text = quote(file.data.decode(errors="replace"))
+        source = json_object(type='"text"', media_type='"text/plain"', data=text)
+    else:
+        return None
+    if is_image:
+        return json_object(type='"image"', source=source)
+    return json_object(type='"document"', source=source, title=quote_if_set(file.name))

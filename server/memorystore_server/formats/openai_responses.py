@@ -1,0 +1,220 @@
+"""OpenAI's Responses API: one item of `input` or `output` is one message."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from memorystore.v1.message_pb2 import (
+    ROLE_ASSISTANT,
+    ROLE_DEVELOPER,
+    ROLE_SYSTEM,
+    ROLE_TOOL,
+    ROLE_USER,
+    Media,
+    Part,
+    Reasoning,
+    Role,
+    ToolCall,
+    ToolResult,
+)
+
+from . import media
+from .call_ids import CallRules, settle_calls
+from .history import OMITTED, Call, Content, Entry, History
+from .jsontext import (
+    Object,
+    as_object,
+    as_objects,
+    as_text,
+    json_array,
+    json_object,
+    members,
+    quote,
+    quote_if_set,
+)
+from .responses_links import repair_links
+
+PROVIDER = "openai"
+
+_RULES = CallRules(id_syntax=re.compile(r".{1,64}", re.DOTALL))
+_ROLES = {
+    "system": ROLE_SYSTEM,
+    "developer": ROLE_DEVELOPER,
+    "user": ROLE_USER,
+    "assistant": ROLE_ASSISTANT,
+}
+# The calls that the agent itself answers, and where each keeps its arguments.
+_CALLS = {
+    "function_call": ("arguments",),
+    "custom_tool_call": ("input",),
+    "computer_call": ("action", "actions"),
+    "shell_call": ("action",),
+    "local_shell_call": ("action",),
+    "apply_patch_call": ("operation",),
+}
+_ROLE_BY_TYPE = {
+    "reasoning": ROLE_ASSISTANT,
+    **dict.fromkeys(_CALLS, ROLE_ASSISTANT),
+    **{f"{call}_output": ROLE_TOOL for call in _CALLS},
+}
+_TEXT_BLOCKS = ("input_text", "output_text", "text", "refusal")
+_MEDIA_BLOCKS = {
+    "input_image": "image/*",
+    "computer_screenshot": "image/*",
+    "input_audio": "audio/*",
+    "input_file": "",
+}
+_BLOCKS = (*_TEXT_BLOCKS, *_MEDIA_BLOCKS)
+
+
+def role_of(item: Object) -> Role | None:
+    kind = as_text(item.get("type")) or "message"
+    return _ROLES.get(as_text(item.get("role"))) if kind == "message" else _ROLE_BY_TYPE.get(kind)
+
+
+def read(item: Object, text: str) -> list[Part]:
+    kind = as_text(item.get("type")) or "message"
+    if kind == "message":
+        return _read_content(item.get("content"))
+    if kind == "reasoning":
+        blocks = as_objects(item.get("content")) or as_objects(item.get("summary"))
+        thought = "\n\n".join(as_text(block.get("text")) for block in blocks)
+        signature = as_text(item.get("encrypted_content"))
+        return [Part(reasoning=Reasoning(text=thought, signature=signature, provider=PROVIDER))]
+    call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
+    if kind in _CALLS:
+        key = next((key for key in _CALLS[kind] if item.get(key) is not None), None)
+        arguments = "" if key is None else _text_or_json(item, text, key)
+        name = name or kind.removesuffix("_call")
+        return [Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))]
+    if kind == "local_shell_call_output":
+        call_id = call_id or as_text(item.get("id"))
+    output = item.get("output")
+    if kind == "shell_call_output" and output:
+        output = _text_or_json(item, text, "output")
+    parts = _read_content([output] if isinstance(output, dict) else output)
+    failed = item.get("status") == "failed"
+    return [Part(tool_result=ToolResult(call_id=call_id, name=name, parts=parts, is_error=failed))]
+
+
+def _text_or_json(item: Object, text: str, key: str) -> str:
+    value = item[key]
+    return value if isinstance(value, str) else members(text)[key]
+
+
+def _read_content(content: object) -> list[Part]:
+    if isinstance(content, str):
+        return [Part(text=content)]
+    return [_read_block(block) for block in as_objects(content) if block.get("type") in _BLOCKS]
+
+
+def _read_block(block: Object) -> Part:
+    if block["type"] in _TEXT_BLOCKS:
+        return Part(text=as_text(block.get("text") or block.get("refusal")))
+    return media.media_part(
+        _MEDIA_BLOCKS[block["type"]],
+        name=block.get("filename"),
+        encoded=block.get("file_data"),
+        url=block.get("image_url") or block.get("file_url") or block.get("audio_url"),
+        file_id=block.get("file_id"),
+    )
+
+
+def has_own_content(item: Object) -> bool:
+    if item.get("type") in ("reasoning", "shell_call_output"):
+        return False
+    content = item.get("content") or item.get("output")
+    blocks = [content] if as_object(content) else as_objects(content)
+    return any(as_object(block).get("type") not in _BLOCKS for block in blocks)
+
+
+def without_reasoning(item: Object, text: str) -> str | None:
+    return None
+
+
+def write(history: History) -> str:
+    settle_calls(history, _RULES)
+    if history.is_window:
+        repair_links(history)
+    items: list[str] = []
+    for entry in [history.system, *history.entries] if history.system else history.entries:
+        if entry.native:
+            items.append(entry.native)
+        else:
+            items += _items(entry, history)
+    return json_object(input=json_array(items))
+
+
+def _items(entry: Entry, history: History) -> Iterator[str]:
+    for result in entry.results:
+        content = history.result_content(result, mark_error=True) or [""]
+        yield json_object(
+            type='"function_call_output"',
+            call_id=quote(result.call_id),
+            output=_content(content, entry, history),
+        )
+    if not entry.content:
+        if not entry.results:
+            history.left_out(entry, "a message with no content")
+    elif entry.role == ROLE_ASSISTANT:
+        yield from _response(entry, history)
+    elif entry.role in (ROLE_SYSTEM, ROLE_DEVELOPER):
+        role = "system" if entry.role == ROLE_SYSTEM else "developer"
+        texts = history.text_only(entry)
+        yield json_object(role=quote(role), content=_content(texts, entry, history))
+    else:
+        yield json_object(role='"user"', content=_content(entry.content, entry, history))
+
+
+def _response(entry: Entry, history: History) -> Iterator[str]:
+    phase = quote_if_set(as_text(entry.item.get("phase")))
+    for is_text, run in groupby(entry.content, lambda content: isinstance(content, str)):
+        if is_text:
+            # As a list of blocks, the model's text would need an item id that OpenAI gave.
+            text = quote("\n\n".join(map(str, run)))
+            yield json_object(role='"assistant"', content=text, phase=phase)
+            continue
+        for content in run:
+            if isinstance(content, Call):
+                yield json_object(
+                    type='"function_call"',
+                    call_id=quote(content.id),
+                    name=quote(content.name),
+                    arguments=quote(content.stored.arguments or "{}"),
+                )
+            else:
+                history.cannot_carry(entry, content)
+
+
+def _content(content: Sequence[Content], entry: Entry, history: History) -> str:
+    if len(content) == 1 and isinstance(content[0], str):
+        return quote(content[0])
+    blocks = []
+    for piece in content:
+        if isinstance(piece, str):
+            blocks.append(json_object(type='"input_text"', text=quote(piece)))
+        elif isinstance(piece, Media) and (block := _media_block(piece, entry)):
+            blocks.append(block)
+        else:
+            history.cannot_carry(entry, piece)
+    return json_array(blocks) if blocks else quote(OMITTED)
+
+
+def _media_block(file: Media, entry: Entry) -> str | None:
+    kind = media.type_of(file)
+    file_id = quote_if_set(media.file_id_for(PROVIDER, file, entry.origin))
+    url = quote_if_set(media.public_url(file))
+    data = quote(media.data_url(file)) if file.data else None
+    if kind.startswith("image/"):
+        url = url or (data if kind in media.IMAGE_TYPES else None)
+        block = json_object(type='"input_image"', detail='"auto"', image_url=url, file_id=file_id)
+        return block if url or file_id else None
+    if kind.startswith("audio/"):
+        block = json_object(type='"input_audio"', audio_url=data, file_id=file_id)
+        return block if data or file_id else None
+    if data and (kind == media.PDF or kind.startswith("text/")):
+        name = file.name or ("file.pdf" if kind == media.PDF else "file.txt")
+        return json_object(type='"input_file"', filename=quote(name), file_data=data)
+    if (url or file_id) and not kind.startswith("video/"):
+        return json_object(type='"input_file"', file_url=url, file_id=file_id)
+    return None

@@ -1,0 +1,62 @@
+"""Items of the Responses API that OpenAI accepts only together.
+
+A call needs an output of its own kind. A reasoning item needs the item that the model wrote
+next, and an item that has an `id` needs the reasoning item that the model wrote before it.
+"""
+
+from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Reasoning
+
+from .history import Entry, History
+from .jsontext import edit
+
+
+def repair_links(history: History) -> None:
+    _match_outputs(history)
+    for run in history.runs(history.entries):
+        if run[0].role == ROLE_ASSISTANT:
+            _drop_lone_reasoning(run, history)
+            _detach_from_lost_reasoning(run, history)
+    _match_outputs(history)
+
+
+def _match_outputs(history: History) -> None:
+    """What is written from parts is a function's call or output, so its partner must be too."""
+    for entry in history.entries:
+        for call in entry.calls:
+            if call.result and _kind(call.result.entry) != _kind(entry):
+                for partner in entry, call.result.entry:
+                    if _kind(partner) != "function_call":
+                        history.rebuild(partner, "a call and its output must be of one kind")
+
+
+def _kind(entry: Entry) -> str:
+    return str(entry.item["type"]).removesuffix("_output") if entry.native else "function_call"
+
+
+def _is_reasoning(entry: Entry) -> bool:
+    return bool(entry.content) and all(isinstance(part, Reasoning) for part in entry.content)
+
+
+def _drop_lone_reasoning(run: list[Entry], history: History) -> None:
+    is_followed = False
+    for entry in reversed(run):
+        if entry.native and _is_reasoning(entry) and not is_followed:
+            entry.native = ""
+        is_followed = bool(entry.native)
+
+
+def _detach_from_lost_reasoning(run: list[Entry], history: History) -> None:
+    is_lost = False
+    for entry in run:
+        if _is_reasoning(entry):
+            is_lost = entry.origin == "openai" and not entry.native
+            continue
+        is_lost = is_lost or entry.follows_removed_reasoning
+        if not (is_lost and entry.native and entry.item.get("id")):
+            continue
+        if entry.item.get("type") in ("function_call", "custom_tool_call"):
+            entry.native = edit(entry.native, id=None)
+            history.adapted(entry, "the item's id was removed along with its reasoning")
+        else:
+            # Every other kind of item must have an id.
+            history.rebuild(entry, "its reasoning is gone")
