@@ -1,0 +1,5 @@
+"""The SQLite engine."""
+
+from memorystore_server.engines.sqlite.engine import SqliteEngine
+
+__all__ = ["SqliteEngine"]

@@ -1,0 +1,93 @@
+"""The search index, on FTS5. Messages above the rank `indexed_through` wait for it."""
+
+import json
+from collections.abc import Collection
+
+from memorystore_server.engines.protocol import Candidate, TermsOf
+from memorystore_server.engines.sqlite.sessions import Session, WriteSession
+from memorystore_server.engines.sqlite.tables import HEAD_COLUMNS, Tables, head_from
+
+_BACKGROUND_ROWS = 100
+_CATCH_UP_ROWS = 1_000
+_MAX_BYTES = 4 << 20
+
+
+class SqliteTextIndex:
+    def __init__(self, reader: Session, writer: WriteSession) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    async def index_some(self, terms_of: TermsOf) -> bool:
+        return await self._index(terms_of, _BACKGROUND_ROWS) > 0
+
+    async def index_all(self, terms_of: TermsOf) -> None:
+        goal = await self._reader.read(_newest_rank)
+        while 0 < await self._index(terms_of, _CATCH_UP_ROWS) < goal:
+            pass
+
+    async def find(
+        self, all_of: Collection[int], any_of: Collection[int], *, below: int, limit: int
+    ) -> list[Candidate]:
+        match = " AND ".join(f"{term:x}" for term in all_of)
+        if any_of:
+            match += f" AND ({' OR '.join(f'{term:x}' for term in any_of)})"
+        return await self._reader.read(_find, match, below, limit)
+
+    async def _index(self, terms_of: TermsOf, limit: int) -> int:
+        """Index a batch and return its last rank, or 0 if nothing waits."""
+        documents = await self._reader.read(_waiting, terms_of, limit)
+        if documents:
+            await self._writer.write(_insert, json.dumps(documents), max(documents))
+        return max(documents, default=0)
+
+
+def _newest_rank(tables: Tables) -> int:
+    return int(tables.execute(f"SELECT max(rank) FROM {tables.name}_messages").get or 0)
+
+
+def _waiting(tables: Tables, terms_of: TermsOf, limit: int) -> dict[int, str]:
+    t = tables.name
+    cursor = tables.execute(
+        f"SELECT m.rank, m.data, {HEAD_COLUMNS} FROM {t}_messages m"
+        f" LEFT JOIN {t}_conversations c ON c.log = m.log AND m.sequence >= c.floor"
+        f" WHERE m.rank > (SELECT indexed_through FROM {t}_meta) ORDER BY m.rank LIMIT +?",
+        (limit,),
+    )
+    documents, room = {}, _MAX_BYTES
+    for rank, data, *head in cursor:
+        terms = () if head[0] is None else tuple(terms_of(head_from(head), data))
+        documents[rank] = "%x " * len(terms) % terms
+        if (room := room - len(data)) <= 0:
+            break
+    cursor.close()
+    return documents
+
+
+def _insert(tables: Tables, documents: str, through: int) -> None:
+    # Since they were read, another process may have indexed or removed some of them.
+    t = tables.name
+    tables.execute(
+        f"INSERT INTO {t}_search (rowid, terms) SELECT m.rank, d.value FROM json_each(?) d"
+        f" CROSS JOIN {t}_messages m ON m.rank = CAST(d.key AS INTEGER)"
+        f" WHERE +m.rank > (SELECT indexed_through FROM {t}_meta)",
+        (documents,),
+    )
+    tables.execute(f"UPDATE {t}_meta SET indexed_through = max(indexed_through, ?)", (through,))
+
+
+def _find(tables: Tables, match: str, below: int, limit: int) -> list[Candidate]:
+    t = tables.name
+    cursor = tables.execute(
+        f"SELECT m.rank, m.sequence, m.data, {HEAD_COLUMNS} FROM {t}_search(?) s"
+        f" CROSS JOIN {t}_messages m ON m.rank = s.rowid"
+        f" CROSS JOIN {t}_conversations c ON c.log = m.log AND m.sequence >= c.floor"
+        " WHERE s.rowid < ? ORDER BY s.rowid DESC LIMIT +?",
+        (match, below, limit),
+    )
+    found, room = [], _MAX_BYTES
+    for rank, sequence, data, *head in cursor:
+        found.append(Candidate(rank, head_from(head), (sequence, data)))
+        if (room := room - len(data)) <= 0:
+            break
+    cursor.close()
+    return found
