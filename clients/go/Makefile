@@ -1,0 +1,32 @@
+# Each target installs what it needs, into ../../.tools. `test` starts `memorystore` from PATH.
+
+TOOLS := $(abspath ../../.tools)
+BUF := $(TOOLS)/buf/node_modules/.bin/buf
+
+# A tool's directory is named after its package and version, so a new version is a new target.
+PROTOC_GEN_GO := $(TOOLS)/go/google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+PROTOC_GEN_GO_GRPC := $(TOOLS)/go/google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+STATICCHECK := $(TOOLS)/go/honnef.co/go/tools/cmd/staticcheck@v0.8.2
+
+.PHONY: build test lint proto
+
+build:
+	go build -trimpath ./...
+
+test:
+	go test -trimpath -count=1 -timeout=5m $(ARGS) ./...
+
+lint: $(STATICCHECK)
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	go vet -trimpath ./...
+	GOFLAGS="$$(go env GOFLAGS) -trimpath" $(STATICCHECK)/staticcheck ./...
+
+proto: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
+	PATH="$(PROTOC_GEN_GO):$(PROTOC_GEN_GO_GRPC):$$PATH" $(BUF) generate
+
+$(TOOLS)/go/%:
+	GOBIN=$@ go install $*
+
+$(BUF):
+	$(MAKE) -C ../.. .tools/buf/node_modules/.bin/buf

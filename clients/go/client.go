@@ -1,0 +1,124 @@
+// Package memorystore is the Go client of MemoryStore, a conversation store that agents in any
+// language share.
+//
+// Requests and responses are the generated messages of gen/memorystore/v1. The client adds
+// deadlines, retries that never store twice, typed errors, paging and a watch that resumes.
+package memorystore
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
+)
+
+// Client is a connection to a MemoryStore server. It is safe for concurrent use.
+//
+// A call is repeated while the server is unavailable, until its context's deadline or, if that
+// has none, the client's timeout. A write without a RequestId gets one for all its attempts.
+// Requests are never modified. Calls fail with an [*Error].
+type Client struct {
+	conn    *grpc.ClientConn
+	stub    pb.MemoryStoreClient
+	address string
+	timeout time.Duration
+}
+
+// NewClient makes a client from the options and the MEMORYSTORE_* environment variables, of which
+// the options win. It connects on the first call.
+func NewClient(options ...Option) (*Client, error) {
+	config := configFromEnvironment()
+	for _, option := range options {
+		option(&config)
+	}
+	conn, err := config.connect()
+	if err != nil {
+		return nil, fmt.Errorf("memorystore: %w", err)
+	}
+	return &Client{conn, pb.NewMemoryStoreClient(conn), config.address, config.timeout}, nil
+}
+
+// Close ends the connection and the calls that are using it.
+func (c *Client) Close() error {
+	return c.conn.Close()
+}
+
+// Stub returns the generated client on the same connection. It sends the token, but has no
+// deadline, retries or typed errors.
+func (c *Client) Stub() pb.MemoryStoreClient {
+	return c.stub
+}
+
+// AppendMessages adds messages to the end of the log, creating the conversation if need be. With
+// WindowOptions it also returns the new window.
+func (c *Client) AppendMessages(ctx context.Context, req *pb.AppendMessagesRequest) (*pb.AppendMessagesResponse, error) {
+	return call(ctx, c, c.stub.AppendMessages, withRequestID(req))
+}
+
+// GetWindow returns what to send to the model.
+func (c *Client) GetWindow(ctx context.Context, req *pb.GetWindowRequest) (*pb.GetWindowResponse, error) {
+	return call(ctx, c, c.stub.GetWindow, req)
+}
+
+// ListMessages returns one page of the raw log. [Client.Messages] walks all pages.
+func (c *Client) ListMessages(ctx context.Context, req *pb.ListMessagesRequest) (*pb.ListMessagesResponse, error) {
+	return call(ctx, c, c.stub.ListMessages, req)
+}
+
+// UpdateMessage edits or redacts one message in place.
+func (c *Client) UpdateMessage(ctx context.Context, req *pb.UpdateMessageRequest) (*pb.UpdateMessageResponse, error) {
+	return call(ctx, c, c.stub.UpdateMessage, withRequestID(req))
+}
+
+// ReplaceMessages replaces the whole content, or all that follows a sequence.
+func (c *Client) ReplaceMessages(ctx context.Context, req *pb.ReplaceMessagesRequest) (*pb.ReplaceMessagesResponse, error) {
+	return call(ctx, c, c.stub.ReplaceMessages, withRequestID(req))
+}
+
+// RemoveMessages removes messages, or empties a slot.
+func (c *Client) RemoveMessages(ctx context.Context, req *pb.RemoveMessagesRequest) (*pb.RemoveMessagesResponse, error) {
+	return call(ctx, c, c.stub.RemoveMessages, withRequestID(req))
+}
+
+// SaveSummary stores a summary that stands for the older log in windows.
+func (c *Client) SaveSummary(ctx context.Context, req *pb.SaveSummaryRequest) (*pb.SaveSummaryResponse, error) {
+	return call(ctx, c, c.stub.SaveSummary, withRequestID(req))
+}
+
+// GetConversation returns a conversation's state, without messages.
+func (c *Client) GetConversation(ctx context.Context, req *pb.GetConversationRequest) (*pb.GetConversationResponse, error) {
+	return call(ctx, c, c.stub.GetConversation, req)
+}
+
+// UpdateConversation changes owner, title, metadata or settings.
+func (c *Client) UpdateConversation(ctx context.Context, req *pb.UpdateConversationRequest) (*pb.UpdateConversationResponse, error) {
+	return call(ctx, c, c.stub.UpdateConversation, withRequestID(req))
+}
+
+// DeleteConversation deletes a conversation with all that it holds.
+func (c *Client) DeleteConversation(ctx context.Context, req *pb.DeleteConversationRequest) (*pb.DeleteConversationResponse, error) {
+	return call(ctx, c, c.stub.DeleteConversation, withRequestID(req))
+}
+
+// ForkConversation copies a conversation to a new id.
+func (c *Client) ForkConversation(ctx context.Context, req *pb.ForkConversationRequest) (*pb.ForkConversationResponse, error) {
+	return call(ctx, c, c.stub.ForkConversation, withRequestID(req))
+}
+
+// ListConversations returns one page of conversations. [Client.Conversations] walks all pages.
+func (c *Client) ListConversations(ctx context.Context, req *pb.ListConversationsRequest) (*pb.ListConversationsResponse, error) {
+	return call(ctx, c, c.stub.ListConversations, req)
+}
+
+// SearchMessages returns one page of hits. [Client.Search] walks all pages.
+func (c *Client) SearchMessages(ctx context.Context, req *pb.SearchMessagesRequest) (*pb.SearchMessagesResponse, error) {
+	return call(ctx, c, c.stub.SearchMessages, req)
+}
+
+// EraseOwner removes every conversation of an owner.
+func (c *Client) EraseOwner(ctx context.Context, req *pb.EraseOwnerRequest) (*pb.EraseOwnerResponse, error) {
+	return call(ctx, c, c.stub.EraseOwner, req)
+}

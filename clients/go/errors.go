@@ -1,0 +1,82 @@
+package memorystore
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// A Reason says why the server refused a call. Test for one with [errors.Is].
+type Reason string
+
+// The reasons that the server gives.
+const (
+	ErrInvalidField         Reason = "INVALID_FIELD"
+	ErrLimitExceeded        Reason = "LIMIT_EXCEEDED"
+	ErrRequestIDReused      Reason = "REQUEST_ID_REUSED"
+	ErrEtagMismatch         Reason = "ETAG_MISMATCH"
+	ErrOwnerMismatch        Reason = "OWNER_MISMATCH"
+	ErrOwnerRequired        Reason = "OWNER_REQUIRED"
+	ErrConversationNotFound Reason = "CONVERSATION_NOT_FOUND"
+	ErrMessageNotFound      Reason = "MESSAGE_NOT_FOUND"
+	ErrConversationExists   Reason = "CONVERSATION_EXISTS"
+	ErrInvalidCredential    Reason = "INVALID_CREDENTIAL"
+	ErrNotAllowed           Reason = "NOT_ALLOWED"
+	ErrStorageFull          Reason = "STORAGE_FULL"
+	ErrOverloaded           Reason = "OVERLOADED"
+	ErrStorageUnavailable   Reason = "STORAGE_UNAVAILABLE"
+)
+
+func (r Reason) Error() string { return string(r) }
+
+// Error is a failed call. [errors.Is] matches its Reason, and [context.Canceled] or
+// [context.DeadlineExceeded] if that is what ended it.
+type Error struct {
+	Address string     // The server that was called.
+	Code    codes.Code // Unavailable, not DeadlineExceeded, if the server was down to the end.
+	Reason  Reason     // Empty if the error is not the server's own.
+	Message string     // The cause, for people.
+
+	status *status.Status
+	ended  error
+}
+
+func (e *Error) Error() string {
+	kind := e.Code.String()
+	if e.Reason != "" {
+		kind += " (" + string(e.Reason) + ")"
+	}
+	return fmt.Sprintf("memorystore at %s: %s: %s", e.Address, kind, e.Message)
+}
+
+// Is serves [errors.Is].
+func (e *Error) Is(target error) bool {
+	return target == e.Reason || target == e.ended
+}
+
+// GRPCStatus serves [status.Code] and [status.FromError].
+func (e *Error) GRPCStatus() *status.Status {
+	if e.status == nil {
+		return status.New(e.Code, e.Message)
+	}
+	return e.status
+}
+
+// newError translates a gRPC error. ended is the context's error, if it has ended.
+func (c *Client) newError(err, ended error) *Error {
+	s := status.Convert(err)
+	if s.Code() == codes.DeadlineExceeded {
+		// The server may notice the deadline a moment before the context does.
+		ended = context.DeadlineExceeded
+	}
+	e := &Error{Address: c.address, Code: s.Code(), Message: s.Message(), status: s, ended: ended}
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == "memorystore" {
+			e.Reason = Reason(info.GetReason())
+		}
+	}
+	return e
+}

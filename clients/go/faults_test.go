@@ -1,0 +1,123 @@
+package memorystore_test
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"net"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	memorystore "github.com/memorystore/memorystore/clients/go"
+	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
+)
+
+// eachKindOfCall checks the errors of a write, a watch and an export.
+func eachKindOfCall(t *testing.T, ctx context.Context, client *memorystore.Client, check func(error)) {
+	t.Helper()
+	check(errorOf(client.AppendMessages(ctx, say("c", "a"))))
+	check(errorOf(collect(client.WatchConversation(ctx, &pb.WatchConversationRequest{ConversationId: "c"}))))
+	check(errorOf(collect(client.ExportOwner(ctx, &pb.ExportOwnerRequest{Owner: "alice"}))))
+}
+
+func TestServerDown(t *testing.T) {
+	address := unusedAddress()
+	eachKindOfCall(t, t.Context(), connect(t, address, briefly), func(err error) {
+		fails(t, err, codes.Unavailable, address, "connection refused")
+		equal(t, errors.Is(err, context.DeadlineExceeded), true)
+	})
+}
+
+func TestServerSilent(t *testing.T) {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	address := listener.Addr().String()
+	eachKindOfCall(t, t.Context(), connect(t, address, briefly), func(err error) {
+		fails(t, err, codes.DeadlineExceeded, address)
+	})
+}
+
+func TestCancellingEndsRetries(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(200*time.Millisecond, cancel)
+	eachKindOfCall(t, ctx, connect(t, unusedAddress()), func(err error) {
+		fails(t, err, codes.Canceled)
+		equal(t, errors.Is(err, context.Canceled), true)
+	})
+}
+
+func TestLostResponseStoresOnce(t *testing.T) {
+	address, ctx := startServer(t).address, t.Context()
+	proxy := startProxy(t, address)
+	direct, client := connect(t, address), connect(t, proxy.address)
+	must(client.AppendMessages(ctx, say("c", "a")))
+
+	proxy.muted.Store(true)
+	answer := make(chan *pb.AppendMessagesResponse)
+	go func() { answer <- must(client.AppendMessages(ctx, say("c", "b"))) }()
+	eventually(t, "the write is stored", func() bool { return logOf(direct, "c") == "a b" })
+	proxy.cut()
+
+	equal(t, (<-answer).Sequences[0], 2)
+	equal(t, logOf(direct, "c"), "a b")
+}
+
+func TestWatchResumesAcrossRestarts(t *testing.T) {
+	server, ctx := startServer(t), t.Context()
+	const timeout = 2 * time.Second
+	writer, watcher := connect(t, server.address), connect(t, server.address, memorystore.WithTimeout(timeout))
+	must(writer.AppendMessages(ctx, say("c", "first")))
+
+	events := make(chan *pb.WatchConversationResponse, 100)
+	ended := make(chan error, 1)
+	go func() {
+		defer close(events)
+		for event, err := range watcher.WatchConversation(ctx, &pb.WatchConversationRequest{ConversationId: "c"}) {
+			if err != nil {
+				ended <- err
+			} else if len(event.Messages) > 0 {
+				events <- event
+			}
+		}
+	}()
+	equal(t, texts((<-events).GetMessages()), "first")
+
+	for signal, outage := range map[syscall.Signal]time.Duration{syscall.SIGTERM: 0, syscall.SIGKILL: timeout} {
+		server.stop(signal)
+		time.Sleep(outage)
+		server.start()
+		must(writer.AppendMessages(ctx, say("c", signal.String())))
+		event := <-events
+		equal(t, texts(event.GetMessages()), signal.String())
+		equal(t, event.GetIsSnapshot(), false)
+	}
+
+	watcher.Close()
+	fails(t, <-ended, codes.Canceled)
+}
+
+func TestQuietWatchOutlivesTheTimeout(t *testing.T) {
+	address := startServer(t).address
+	writer := connect(t, address)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	etag := must(writer.AppendMessages(ctx, say("c", "a"))).Conversation.Etag
+
+	req := &pb.WatchConversationRequest{ConversationId: "c", AfterEtag: &etag}
+	pull, stop := iter.Pull2(connect(t, address, briefly).WatchConversation(ctx, req))
+	defer stop()
+	next := func() (*pb.WatchConversationResponse, error) {
+		event, err, _ := pull()
+		return event, err
+	}
+	equal(t, must(next()).CaughtUp, true)
+	time.Sleep(1500 * time.Millisecond)
+	must(writer.AppendMessages(ctx, say("c", "b")))
+	equal(t, texts(must(next()).Messages), "b")
+
+	cancel()
+	equal(t, errors.Is(errorOf(next()), context.Canceled), true)
+}

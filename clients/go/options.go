@@ -1,0 +1,158 @@
+package memorystore
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+)
+
+const maxReceiveBytes = 128 << 20
+
+// An Option configures [NewClient].
+type Option func(*config)
+
+// WithAddress sets the server's host:port. Default: MEMORYSTORE_ADDRESS, else 127.0.0.1:50051.
+func WithAddress(address string) Option {
+	return func(c *config) { c.address = address }
+}
+
+// WithToken sets the API key or JWT. Default: MEMORYSTORE_TOKEN.
+func WithToken(token string) Option {
+	return func(c *config) { c.token = token }
+}
+
+// WithTimeout limits a call whose context has no deadline, retries included, and the wait for a
+// stream's first event. Default: 30 seconds.
+func WithTimeout(timeout time.Duration) Option {
+	return func(c *config) { c.timeout = timeout }
+}
+
+// WithTLS turns TLS on or off. Off also sets aside the files that the environment names.
+// Default: MEMORYSTORE_TLS.
+func WithTLS(enabled bool) Option {
+	return func(c *config) {
+		c.tls = strconv.FormatBool(enabled)
+		if !enabled {
+			c.caFile, c.certFile, c.keyFile = "", "", ""
+		}
+	}
+}
+
+// WithCAFile turns TLS on and trusts the certificates of this PEM file in place of the system's.
+// Default: MEMORYSTORE_CA_FILE.
+func WithCAFile(path string) Option {
+	return func(c *config) { c.caFile = path }
+}
+
+// WithClientCertFiles turns mutual TLS on, with a certificate and its key in PEM files.
+// Default: MEMORYSTORE_CLIENT_CERT_FILE and MEMORYSTORE_CLIENT_KEY_FILE.
+func WithClientCertFiles(certFile, keyFile string) Option {
+	return func(c *config) { c.certFile, c.keyFile = certFile, keyFile }
+}
+
+// WithDialOptions adds gRPC options, such as interceptors. They win over the client's own.
+func WithDialOptions(options ...grpc.DialOption) Option {
+	return func(c *config) { c.dialOptions = append(c.dialOptions, options...) }
+}
+
+type config struct {
+	address, token                 string
+	tls, caFile, certFile, keyFile string
+	timeout                        time.Duration
+	dialOptions                    []grpc.DialOption
+}
+
+func configFromEnvironment() config {
+	return config{
+		address:  cmp.Or(os.Getenv("MEMORYSTORE_ADDRESS"), "127.0.0.1:50051"),
+		token:    os.Getenv("MEMORYSTORE_TOKEN"),
+		tls:      cmp.Or(os.Getenv("MEMORYSTORE_TLS"), "false"),
+		caFile:   os.Getenv("MEMORYSTORE_CA_FILE"),
+		certFile: os.Getenv("MEMORYSTORE_CLIENT_CERT_FILE"),
+		keyFile:  os.Getenv("MEMORYSTORE_CLIENT_KEY_FILE"),
+		timeout:  30 * time.Second,
+	}
+}
+
+func (c config) connect() (*grpc.ClientConn, error) {
+	switch {
+	case c.address == "":
+		return nil, errors.New("the address is empty")
+	case c.timeout <= 0:
+		return nil, errors.New("the timeout must be above zero")
+	case strings.ContainsFunc(c.token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return nil, errors.New("the token must be printable ASCII, without spaces or line ends")
+	}
+	transport, err := c.transportCredentials()
+	if err != nil {
+		return nil, err
+	}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReceiveBytes)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 10 * time.Second}),
+		// gRPC's own backoff grows to two minutes, which would hide a restarted server.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
+			MinConnectTimeout: 20 * time.Second,
+		}),
+	}
+	if c.token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(c.token)))
+	}
+	return grpc.NewClient(c.address, append(options, c.dialOptions...)...)
+}
+
+func (c config) transportCredentials() (credentials.TransportCredentials, error) {
+	enabled, err := strconv.ParseBool(c.tls)
+	if err != nil {
+		return nil, fmt.Errorf("MEMORYSTORE_TLS must be true, 1, false or 0, not %q", c.tls)
+	}
+	if (c.certFile == "") != (c.keyFile == "") {
+		return nil, errors.New("mutual TLS needs both a client certificate file and a key file")
+	}
+	if !enabled && c.caFile == "" && c.certFile == "" {
+		return insecure.NewCredentials(), nil
+	}
+	settings := &tls.Config{}
+	if c.caFile != "" {
+		pem, err := os.ReadFile(c.caFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading the CA file: %w", err)
+		}
+		settings.RootCAs = x509.NewCertPool()
+		if !settings.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", c.caFile)
+		}
+	}
+	if c.certFile != "" {
+		pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading the client certificate: %w", err)
+		}
+		settings.Certificates = []tls.Certificate{pair}
+	}
+	return credentials.NewTLS(settings), nil
+}
+
+// bearer also works without TLS, for a server on loopback or behind a sidecar.
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }

@@ -1,0 +1,50 @@
+package memorystore
+
+import (
+	"context"
+	"iter"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
+)
+
+// Messages walks the raw log, fetching pages as they are needed. An error ends the walk.
+func (c *Client) Messages(ctx context.Context, req *pb.ListMessagesRequest) iter.Seq2[*pb.ChatMessage, error] {
+	return paged(ctx, c.ListMessages, req, (*pb.ListMessagesResponse).GetMessages)
+}
+
+// Conversations walks conversations, newest first, fetching pages as they are needed. An error
+// ends the walk.
+func (c *Client) Conversations(ctx context.Context, req *pb.ListConversationsRequest) iter.Seq2[*pb.Conversation, error] {
+	return paged(ctx, c.ListConversations, req, (*pb.ListConversationsResponse).GetConversations)
+}
+
+// Search walks the hits of a search, newest first, fetching pages as they are needed. An error
+// ends the walk.
+func (c *Client) Search(ctx context.Context, req *pb.SearchMessagesRequest) iter.Seq2[*pb.SearchHit, error] {
+	return paged(ctx, c.SearchMessages, req, (*pb.SearchMessagesResponse).GetHits)
+}
+
+func paged[Req proto.Message, Page interface{ GetNextPageToken() string }, Item any](
+	ctx context.Context, fetch func(context.Context, Req) (Page, error), first Req, items func(Page) []*Item,
+) iter.Seq2[*Item, error] {
+	return func(yield func(*Item, error) bool) {
+		for req := first; ; {
+			page, err := fetch(ctx, req)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, item := range items(page) {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if page.GetNextPageToken() == "" {
+				return
+			}
+			req = withField(first, "page_token", page.GetNextPageToken())
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package memorystore
+
+import (
+	"context"
+	"crypto/rand"
+	mathrand "math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = time.Second
+)
+
+// call makes a unary call under the client's deadline and retries.
+func call[Req, Res any](
+	ctx context.Context, c *Client, rpc func(context.Context, Req, ...grpc.CallOption) (Res, error), req Req,
+) (res Res, err error) {
+	ctx, cancel := c.withDeadline(ctx)
+	defer cancel()
+	err = c.retry(ctx, func() (err error) {
+		res, err = rpc(ctx, req)
+		return err
+	})
+	return res, err
+}
+
+func (c *Client) withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, c.timeout)
+}
+
+// retry repeats attempt while the server is unavailable and ctx lasts.
+func (c *Client) retry(ctx context.Context, attempt func() error) error {
+	var outage error
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := attempt()
+		switch code := status.Code(err); {
+		case err == nil:
+			return nil
+		case code == codes.Unavailable:
+			outage = err
+		case code == codes.DeadlineExceeded && outage != nil:
+			// Why the server could not be reached says more than that time ran out.
+			return c.newError(outage, context.DeadlineExceeded)
+		default:
+			return c.newError(err, ctx.Err())
+		}
+		// If ctx ends first, the next attempt fails at once and says how.
+		sleep(ctx, pause)
+	}
+}
+
+// sleep waits for between half of pause and all of it, or until ctx ends.
+func sleep(ctx context.Context, pause time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause/2 + mathrand.N(pause/2)):
+	}
+}
+
+type writeRequest interface {
+	proto.Message
+	GetRequestId() string
+}
+
+func withRequestID[Req writeRequest](req Req) Req {
+	if req.GetRequestId() != "" {
+		return req
+	}
+	return withField(req, "request_id", rand.Text())
+}
+
+// withField returns a copy of req with one string field set. The copy is shallow, since a request
+// may hold megabytes of media.
+func withField[Req proto.Message](req Req, name protoreflect.Name, value string) Req {
+	original := req.ProtoReflect()
+	changed := original.New()
+	for field, value := range original.Range {
+		changed.Set(field, value)
+	}
+	changed.SetUnknown(original.GetUnknown())
+	changed.Set(original.Descriptor().Fields().ByName(name), protoreflect.ValueOfString(value))
+	return changed.Interface().(Req)
+}

@@ -1,0 +1,91 @@
+package memorystore
+
+import (
+	"context"
+	"io"
+	"iter"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
+)
+
+// WatchConversation follows a conversation until the loop is left, ctx ends or the server refuses.
+// The first event must come within the client's timeout. From then on the watch outlasts any
+// outage, and resumes right after the last event.
+func (c *Client) WatchConversation(ctx context.Context, req *pb.WatchConversationRequest) iter.Seq2[*pb.WatchConversationResponse, error] {
+	return func(yield func(*pb.WatchConversationResponse, error) bool) {
+		for next, started := req, false; ; sleep(ctx, firstPause) {
+			for event, err := range stream(ctx, c, c.stub.WatchConversation, next) {
+				if err == nil {
+					started = true
+					next = withField(req, "after_etag", event.GetConversation().GetEtag())
+				} else if started && c.isOutage(ctx, err) {
+					break
+				}
+				if !yield(event, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// ExportOwner streams every conversation of an owner. The first event must come within the
+// client's timeout. An export cannot resume, so an error after that ends it.
+func (c *Client) ExportOwner(ctx context.Context, req *pb.ExportOwnerRequest) iter.Seq2[*pb.ExportOwnerResponse, error] {
+	return stream(ctx, c, c.stub.ExportOwner, req)
+}
+
+// isOutage tells whether a stream broke although neither side meant to end it for good.
+func (c *Client) isOutage(ctx context.Context, err error) bool {
+	if ctx.Err() != nil || c.conn.GetState() == connectivity.Shutdown {
+		return false
+	}
+	// A server that shuts down cancels its streams.
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded
+}
+
+// stream makes a streaming call, with the client's timeout and retries up to its first event.
+func stream[Req, Event any](
+	ctx context.Context, c *Client,
+	rpc func(context.Context, Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error), req Req,
+) iter.Seq2[*Event, error] {
+	return func(yield func(*Event, error) bool) {
+		live, end := context.WithCancel(ctx)
+		defer end()
+		// A gRPC deadline would hold for the whole stream, so this one cancels it from outside.
+		opening, opened := context.WithTimeout(ctx, c.timeout)
+		defer opened()
+		disarm := context.AfterFunc(opening, end)
+
+		var events grpc.ServerStreamingClient[Event]
+		var event *Event
+		err := c.retry(opening, func() (err error) {
+			if events, err = rpc(live, req); err == nil {
+				event, err = events.Recv()
+			}
+			if opening.Err() != nil {
+				return status.FromContextError(opening.Err()).Err()
+			}
+			if err == io.EOF {
+				return nil
+			}
+			return err
+		})
+		disarm()
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for event != nil && yield(event, nil) {
+			if event, err = events.Recv(); err != nil && err != io.EOF {
+				yield(nil, c.newError(err, ctx.Err()))
+			}
+		}
+	}
+}
