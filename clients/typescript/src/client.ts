@@ -1,0 +1,161 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Code, hasCode } from "./errors.js";
+import { type CallOptions, type ClientOptions, configure } from "./options.js";
+import { pages } from "./paging.js";
+import type { Request, Stub } from "./stub.js";
+import { FIRST_PAUSE_MS, Transport } from "./transport.js";
+
+/**
+ * A connection to a MemoryStore server, made on the first call.
+ *
+ * A call is repeated while the server is unavailable, until its timeout. A write without a
+ * `requestId` gets one for all its attempts. Calls fail with a `MemoryStoreError`.
+ */
+export class MemoryStoreClient {
+  readonly #transport: Transport;
+
+  constructor(options: ClientOptions = {}) {
+    this.#transport = new Transport(configure(options));
+  }
+
+  /** The server's `host:port`. */
+  get address(): string {
+    return this.#transport.address;
+  }
+
+  /** The grpc-js client underneath. It sends the token, but has no deadline or retries. */
+  get stub(): Stub {
+    return this.#transport.stub;
+  }
+
+  /** Ends the connection and the calls that are using it. */
+  close(): void {
+    this.#transport.close();
+  }
+
+  /** Adds messages to the end of the log. With `windowOptions` it also returns the new window. */
+  appendMessages(request: Request<"appendMessages">, options?: CallOptions) {
+    return this.#transport.unary("appendMessages", withRequestId(request), options);
+  }
+
+  /** Returns what to send to the model. */
+  getWindow(request: Request<"getWindow">, options?: CallOptions) {
+    return this.#transport.unary("getWindow", request, options);
+  }
+
+  /** Returns one page of the raw log. {@link messages} walks all pages. */
+  listMessages(request: Request<"listMessages">, options?: CallOptions) {
+    return this.#transport.unary("listMessages", request, options);
+  }
+
+  /** Edits or redacts one message in place. */
+  updateMessage(request: Request<"updateMessage">, options?: CallOptions) {
+    return this.#transport.unary("updateMessage", withRequestId(request), options);
+  }
+
+  /** Replaces the whole content, or all that follows a sequence. */
+  replaceMessages(request: Request<"replaceMessages">, options?: CallOptions) {
+    return this.#transport.unary("replaceMessages", withRequestId(request), options);
+  }
+
+  /** Removes messages, or empties a slot. */
+  removeMessages(request: Request<"removeMessages">, options?: CallOptions) {
+    return this.#transport.unary("removeMessages", withRequestId(request), options);
+  }
+
+  /** Stores a summary that stands for the older log in windows. */
+  saveSummary(request: Request<"saveSummary">, options?: CallOptions) {
+    return this.#transport.unary("saveSummary", withRequestId(request), options);
+  }
+
+  /** Returns a conversation's state, without messages. */
+  getConversation(request: Request<"getConversation">, options?: CallOptions) {
+    return this.#transport.unary("getConversation", request, options);
+  }
+
+  /** Changes owner, title, metadata or settings. */
+  updateConversation(request: Request<"updateConversation">, options?: CallOptions) {
+    return this.#transport.unary("updateConversation", withRequestId(request), options);
+  }
+
+  /** Deletes a conversation with all that it holds. */
+  deleteConversation(request: Request<"deleteConversation">, options?: CallOptions) {
+    return this.#transport.unary("deleteConversation", withRequestId(request), options);
+  }
+
+  /** Copies a conversation to a new id. */
+  forkConversation(request: Request<"forkConversation">, options?: CallOptions) {
+    return this.#transport.unary("forkConversation", withRequestId(request), options);
+  }
+
+  /** Returns one page of conversations. {@link conversations} walks all pages. */
+  listConversations(request: Request<"listConversations">, options?: CallOptions) {
+    return this.#transport.unary("listConversations", request, options);
+  }
+
+  /** Returns one page of hits. {@link search} walks all pages. */
+  searchMessages(request: Request<"searchMessages">, options?: CallOptions) {
+    return this.#transport.unary("searchMessages", request, options);
+  }
+
+  /** Removes every conversation of an owner. */
+  eraseOwner(request: Request<"eraseOwner">, options?: CallOptions) {
+    return this.#transport.unary("eraseOwner", request, options);
+  }
+
+  /** Walks the raw log, fetching pages as they are needed. */
+  async *messages(request: Request<"listMessages">, options?: CallOptions) {
+    for await (const page of pages(request, (next) => this.listMessages(next, options))) {
+      yield* page.messages;
+    }
+  }
+
+  /** Walks conversations, newest first, fetching pages as they are needed. */
+  async *conversations(request: Request<"listConversations"> = {}, options?: CallOptions) {
+    for await (const page of pages(request, (next) => this.listConversations(next, options))) {
+      yield* page.conversations;
+    }
+  }
+
+  /** Walks the hits of a search, newest first, fetching pages as they are needed. */
+  async *search(request: Request<"searchMessages">, options?: CallOptions) {
+    for await (const page of pages(request, (next) => this.searchMessages(next, options))) {
+      yield* page.hits;
+    }
+  }
+
+  /**
+   * Streams every conversation of an owner. The first event must come within the timeout. An
+   * export cannot resume, so an error after that ends it.
+   */
+  exportOwner(request: Request<"exportOwner">, options?: CallOptions) {
+    return this.#transport.stream("exportOwner", request, options);
+  }
+
+  /**
+   * Follows a conversation until the loop is left, the signal aborts or the server refuses. The
+   * first event must come within the timeout. From then on the watch outlasts any outage, and
+   * resumes right after the last event.
+   */
+  async *watchConversation(request: Request<"watchConversation">, options?: CallOptions) {
+    for (let next = request; ; await sleep(FIRST_PAUSE_MS)) {
+      try {
+        for await (const event of this.#transport.stream("watchConversation", next, options)) {
+          next = { ...request, afterEtag: event.conversation?.etag ?? "" };
+          yield event;
+        }
+      } catch (error) {
+        const started = next !== request;
+        const stopped = this.#transport.closed || options?.signal?.aborted;
+        // A server that shuts down cancels its streams.
+        const outage = hasCode(error, Code.UNAVAILABLE, Code.CANCELLED, Code.DEADLINE_EXCEEDED);
+        if (!started || stopped || !outage) throw error;
+      }
+    }
+  }
+}
+
+function withRequestId<Write extends { requestId?: string }>(request: Write): Write {
+  return { ...request, requestId: request.requestId || randomUUID() };
+}

@@ -1,0 +1,86 @@
+/**
+ * Media in the SDK's items. Inline bytes are stored once: in the part, and cut from the item, where
+ * only the head of a data URL stays.
+ */
+
+import { create } from "@bufbuild/protobuf";
+import type { protocol } from "@openai/agents";
+import { type Media, MediaSchema } from "../gen/memorystore/v1/message_pb.js";
+
+export type Content =
+  protocol.UserContent | protocol.AssistantContent | protocol.ToolCallOutputContent;
+
+type Fields = Record<string, unknown>;
+
+const DATA_URL_HEAD = /^data:([^,]*);base64,/;
+
+/** Where a content holds its media: in a string of its own, or in an object under that key. */
+function locate(content: Content): { holder: Fields; key: string } | undefined {
+  const find = (holder: Fields, keys: string[]) => keys.find((key) => holder[key] !== undefined);
+  const outer = find(content, ["image", "file", "audio"]);
+  if (outer === undefined) return undefined;
+  const value = (content as Fields)[outer] as string | Fields;
+  if (typeof value === "string") return { holder: content, key: outer };
+  const inner = find(value, ["data", "url", "id", "fileId"]);
+  return inner === undefined ? undefined : { holder: value, key: inner };
+}
+
+/** Returns a content's media, and cuts inline bytes from the content. */
+export function takeMedia(content: Content): Media {
+  const media = create(MediaSchema, { mimeType: kindOf(content) });
+  const place = locate(content);
+  if (!place) return media;
+  const { holder, key } = place;
+  const value = String(holder[key]);
+  const [head = "", mimeType] = DATA_URL_HEAD.exec(value) ?? [];
+  media.mimeType = String(holder.mediaType || mimeType || media.mimeType);
+  media.name = String(holder.filename ?? (content as Fields).filename ?? "");
+  if (key === "id" || key === "fileId") {
+    media.source = { case: "fileId", value };
+  } else if (key === "url" || (!head && value.includes(":"))) {
+    media.source = { case: "uri", value };
+  } else {
+    const base64 = value.slice(head.length);
+    const data = Buffer.from(base64, "base64");
+    media.source = { case: "data", value: data };
+    // Base64 that was wrapped or left unpadded would not come back the same, so it stays.
+    if (data.toString("base64") === base64) holder[key] = head;
+  }
+  return media;
+}
+
+/** Undoes the cut of {@link takeMedia}. */
+export function restoreMedia(content: Content, { source }: Media): void {
+  const place = locate(content);
+  if (!place || source.case !== "data") return;
+  const value = String(place.holder[place.key]);
+  if (value.replace(DATA_URL_HEAD, "") === "")
+    place.holder[place.key] = value + base64(source.value);
+}
+
+/** Another writer's media as model input. Audio is left out: the SDK's Responses model throws. */
+export function toInput(media: Media): (protocol.InputImage | protocol.InputFile)[] {
+  const { mimeType, name, source } = media;
+  if (source.case === undefined || mimeType.startsWith("audio/")) return [];
+  const reference =
+    source.case === "data"
+      ? `data:${mimeType};base64,${base64(source.value)}`
+      : source.case === "fileId"
+        ? { id: source.value }
+        : source.value;
+  if (mimeType.startsWith("image/")) return [{ type: "input_image", image: reference }];
+  if (source.case === "data")
+    return [{ type: "input_file", file: reference, filename: name || "file" }];
+  return [{ type: "input_file", file: source.case === "uri" ? { url: source.value } : reference }];
+}
+
+function kindOf(content: Content): string {
+  if (content.type === "image" || content.type === "input_image") return "image/*";
+  if (content.type === "audio")
+    return `audio/${content.format === "mp3" ? "mpeg" : (content.format ?? "*")}`;
+  return "application/octet-stream";
+}
+
+export function base64(bytes: Uint8Array): string {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("base64");
+}

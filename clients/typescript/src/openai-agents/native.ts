@@ -1,0 +1,87 @@
+/** The SDK's own items: each is one message, kept in `native`, with role and parts for others. */
+
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { AgentInputItem } from "@openai/agents";
+import {
+  type ChatMessage,
+  ChatMessageSchema,
+  type PartSchema,
+  Role,
+} from "../gen/memorystore/v1/message_pb.js";
+import { base64, type Content, restoreMedia, takeMedia } from "./media.js";
+
+const FORMAT = "openai.agents.js";
+
+type PartInit = MessageInitShape<typeof PartSchema>;
+
+export function toMessage(original: AgentInputItem): ChatMessage {
+  const item: AgentInputItem = JSON.parse(JSON.stringify(original, bytesAsBase64));
+  // This cuts the media from the copy, so it comes before the copy is serialised.
+  const parts = partsOf(item);
+  return create(ChatMessageSchema, {
+    role: roleOf(item),
+    parts,
+    native: { format: FORMAT, json: JSON.stringify(item) },
+  });
+}
+
+/** The item that {@link toMessage} stored, or undefined for another writer's message. */
+export function ownItem({ native, parts }: ChatMessage): AgentInputItem | undefined {
+  if (native?.format !== FORMAT) return undefined;
+  const item: AgentInputItem = JSON.parse(native.json);
+  const contentParts = parts[0]?.kind.case === "toolResult" ? parts[0].kind.value.parts : parts;
+  for (const [index, content] of contentsOf(item).entries()) {
+    const kind = contentParts[index]?.kind;
+    if (kind?.case === "media") restoreMedia(content, kind.value);
+  }
+  return item;
+}
+
+function roleOf(item: AgentInputItem): Role {
+  if (item.type === "function_call_result") return Role.TOOL;
+  if (!("role" in item) || item.role === "assistant") return Role.ASSISTANT;
+  // A system item keeps its place in the log, which ROLE_SYSTEM would not.
+  return item.role === "user" ? Role.USER : Role.DEVELOPER;
+}
+
+function partsOf(item: AgentInputItem): PartInit[] {
+  const parts = contentsOf(item).map(toPart);
+  switch (item.type) {
+    case "function_call": {
+      const value = { id: item.callId, name: item.name, arguments: item.arguments };
+      return [{ kind: { case: "toolCall", value } }];
+    }
+    case "function_call_result": {
+      const value = { callId: item.callId, name: item.name, parts };
+      return [{ kind: { case: "toolResult", value } }];
+    }
+    case "reasoning": {
+      const texts = item.content.length > 0 ? item.content : (item.rawContent ?? []);
+      const text = texts.map(({ text }) => text).join("\n\n");
+      const signature = item.providerData?.encrypted_content ?? item.providerData?.encryptedContent;
+      const value = signature ? { text, signature, provider: "openai" } : { text };
+      return [{ kind: { case: "reasoning", value } }];
+    }
+    default:
+      return parts;
+  }
+}
+
+/** The contents of a message or a function's result. Each makes one part. */
+function contentsOf(item: AgentInputItem): Content[] {
+  const content =
+    item.type === "function_call_result" ? item.output : "role" in item ? item.content : [];
+  return typeof content === "string" ? [{ type: "text", text: content }] : [content].flat();
+}
+
+function toPart(content: Content): PartInit {
+  if ("text" in content) return { kind: { case: "text", value: content.text } };
+  if ("refusal" in content) return { kind: { case: "text", value: content.refusal } };
+  return { kind: { case: "media", value: takeMedia(content) } };
+}
+
+// Wherever the SDK takes bytes it takes base64 too. A Buffer's toJSON has already changed `value`.
+function bytesAsBase64(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  const original = this[key];
+  return original instanceof Uint8Array ? base64(original) : value;
+}

@@ -1,0 +1,154 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Code, hasCode, MemoryStoreError, translate } from "./errors.js";
+import { MemoryStore } from "./gen/memorystore/v1/memory_store_pb.js";
+import { type CallOptions, type Config, checkTimeout } from "./options.js";
+import {
+  createStub,
+  defineMethod,
+  type MethodName,
+  type Request,
+  type Response,
+  type Stub,
+} from "./stub.js";
+
+export const FIRST_PAUSE_MS = 50;
+const LONGEST_PAUSE_MS = 1000;
+
+/** Calls with a deadline, retries, cancellation and typed errors. */
+export class Transport {
+  readonly stub: Stub;
+  readonly address: string;
+  closed = false;
+  readonly #timeoutMs: number;
+  readonly #calls = new Set<AbortController>();
+
+  constructor(config: Config) {
+    this.stub = createStub(config);
+    this.address = config.address;
+    this.#timeoutMs = config.timeoutMs;
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const call of this.#calls) call.abort(this.#closedError());
+    this.stub.close();
+  }
+
+  async unary<Name extends MethodName>(
+    name: Name,
+    request: Request<Name>,
+    options: CallOptions = {},
+  ): Promise<Response<Name>> {
+    const wire = encode(name, request);
+    const call = this.#begin(options);
+    const attempt = (deadline: number) =>
+      new Promise<Response<Name>>((resolve, reject) => {
+        call.attempt = this.stub.makeUnaryRequest(...wire, { deadline }, (error, response) =>
+          error ? reject(error) : resolve(response as Response<Name>),
+        );
+      });
+    return this.#retry(call, attempt).finally(call.release);
+  }
+
+  /** The deadline and the retries hold up to the first event. */
+  async *stream<Name extends MethodName>(
+    name: Name,
+    request: Request<Name>,
+    options: CallOptions = {},
+  ): AsyncGenerator<Response<Name>, void> {
+    const wire = encode(name, request);
+    const call = this.#begin(options);
+    const { signal } = call.controller;
+    try {
+      let { events, next } = await this.#retry(call, async () => {
+        const stream = this.stub.makeServerStreamRequest(...wire);
+        // Cancelling raises an error on a stream that nobody may be reading any more.
+        call.attempt = stream.on("error", () => {});
+        const events = stream[Symbol.asyncIterator]();
+        return { events, next: await events.next() };
+      });
+      for (; !next.done; next = await events.next()) {
+        yield next.value;
+        signal.throwIfAborted();
+      }
+    } catch (error) {
+      throw signal.aborted ? signal.reason : translate(error, this.address);
+    } finally {
+      call.attempt?.cancel();
+      call.release();
+    }
+  }
+
+  #begin({ signal, timeoutMs = this.#timeoutMs }: CallOptions): Call {
+    checkTimeout(timeoutMs);
+    signal?.throwIfAborted();
+    if (this.closed) throw this.#closedError();
+    // AbortSignal.any would be shorter, but on Node 20 it leaks through long-lived signals.
+    const controller = new AbortController();
+    const abort = () => controller.abort(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    this.#calls.add(controller);
+    const call: Call = {
+      controller,
+      timeoutMs,
+      release: () => {
+        signal?.removeEventListener("abort", abort);
+        this.#calls.delete(controller);
+      },
+    };
+    controller.signal.addEventListener("abort", () => call.attempt?.cancel());
+    return call;
+  }
+
+  /** Repeats an attempt while the server is unavailable and the call lasts. */
+  async #retry<T>(call: Call, attempt: (deadline: number) => Promise<T>): Promise<T> {
+    const { controller, timeoutMs } = call;
+    const { signal } = controller;
+    const deadline = Date.now() + timeoutMs;
+    // Why the server could not be reached says more than that time ran out.
+    let outage: MemoryStoreError | undefined;
+    const expire = () =>
+      controller.abort(
+        outage ?? this.#error(Code.DEADLINE_EXCEEDED, `no answer in ${timeoutMs} ms`),
+      );
+    const timer = setTimeout(expire, timeoutMs);
+    try {
+      for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+        try {
+          return await attempt(deadline);
+        } catch (thrown) {
+          const error = translate(thrown, this.address);
+          if (hasCode(error, Code.DEADLINE_EXCEEDED)) expire();
+          if (!hasCode(error, Code.UNAVAILABLE)) throw error;
+          outage = error;
+        }
+        await sleep((pause * (1 + Math.random())) / 2, undefined, { signal });
+      }
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #closedError(): MemoryStoreError {
+    return this.#error(Code.CANCELLED, "the client is closed");
+  }
+
+  #error(code: Code, message: string): MemoryStoreError {
+    return new MemoryStoreError(message, { address: this.address, code });
+  }
+}
+
+interface Call {
+  controller: AbortController;
+  timeoutMs: number;
+  attempt?: { cancel(): void };
+  release(): void;
+}
+
+/** Encodes once, so that every attempt sends the same bytes even if the caller's object changes. */
+function encode(name: MethodName, request: object) {
+  const { path, requestSerialize, responseDeserialize } = defineMethod(MemoryStore.method[name]);
+  return [path, (bytes: Buffer) => bytes, responseDeserialize, requestSerialize(request)] as const;
+}

@@ -1,0 +1,159 @@
+import assert from "node:assert/strict";
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import net from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type ChatMessage,
+  type ClientOptions,
+  type Code,
+  MemoryStoreClient,
+  MemoryStoreError,
+  textOf,
+  userMessage,
+} from "@memorystore/client";
+
+for (const name of Object.keys(process.env)) {
+  if (name.startsWith("MEMORYSTORE_")) delete process.env[name];
+}
+
+/** A test's context, or `{ after }` for a whole file. */
+interface Scope {
+  after(cleanUp: () => unknown): void;
+}
+
+/** The timeout of calls that are meant to run out of time. */
+export const briefly = { timeoutMs: 1000 };
+
+export function temporaryDirectory(): string {
+  const path = mkdtempSync(join(tmpdir(), "memorystore-"));
+  process.once("exit", () => rmSync(path, { recursive: true, force: true }));
+  return path;
+}
+
+/** A real `memorystore serve` that keeps its address and database across restarts. */
+export async function startServer(scope: Scope, ...flags: string[]) {
+  const address = await unusedAddress();
+  const db = join(temporaryDirectory(), "test.db");
+  let child: ChildProcess;
+  const server = {
+    address,
+    async start() {
+      child = spawn("memorystore", ["serve", "--listen", address, "--db", db, ...flags], {
+        stdio: ["ignore", "ignore", "inherit"],
+      });
+      await once(child, "spawn");
+      await eventually(() => {
+        assert.equal(child.exitCode, null, "the server has exited");
+        const socket = dial(address);
+        return once(socket, "connect").then(
+          () => Boolean(socket.destroy()),
+          () => false,
+        );
+      });
+    },
+    async stop(signal: NodeJS.Signals) {
+      if (child.kill(signal)) await once(child, "exit");
+    },
+  };
+  scope.after(() => server.stop("SIGKILL"));
+  await server.start();
+  return server;
+}
+
+/** Relays connections to a server, and can lose its responses. */
+export async function startProxy(scope: Scope, target: string) {
+  const sockets = new Set<net.Socket>();
+  const listener = net.createServer((client) => {
+    const server = client.pipe(dial(target));
+    server.on("data", (chunk) => proxy.muted || client.write(chunk));
+    for (const socket of [client, server]) sockets.add(socket.on("error", () => {}));
+  });
+  const proxy = {
+    address: await listen(listener),
+    muted: false,
+    /** Breaks the open connections. New ones work. */
+    cut() {
+      for (const socket of sockets) socket.destroy();
+      proxy.muted = false;
+    },
+  };
+  scope.after(() => {
+    listener.close();
+    proxy.cut();
+  });
+  return proxy;
+}
+
+export async function unusedAddress(): Promise<string> {
+  const listener = net.createServer();
+  const address = await listen(listener);
+  await once(listener.close(), "close");
+  return address;
+}
+
+async function listen(listener: net.Server): Promise<string> {
+  await once(listener.listen(0, "127.0.0.1"), "listening");
+  return `127.0.0.1:${(listener.address() as net.AddressInfo).port}`;
+}
+
+function dial(address: string): net.Socket {
+  return net.connect(Number(address.split(":")[1]), "127.0.0.1");
+}
+
+export function connect(scope: Scope, address: string, options: ClientOptions = {}) {
+  const client = new MemoryStoreClient({ address, ...options });
+  scope.after(() => client.close());
+  return client;
+}
+
+export function say(conversationId: string, ...texts: string[]) {
+  return { conversationId, messages: texts.map(userMessage) };
+}
+
+export function texts(messages: ChatMessage[] = []): string {
+  return messages.map(textOf).join(" ");
+}
+
+export async function logOf(client: MemoryStoreClient, conversationId: string): Promise<string> {
+  return texts(await collect(client.messages({ conversationId })));
+}
+
+export async function collect<T>(source: AsyncIterable<T>): Promise<T[]> {
+  const items = [];
+  for await (const item of source) items.push(item);
+  return items;
+}
+
+/** A write, a watch and an export, all at once. */
+export function eachKindOfCall(
+  client: MemoryStoreClient,
+  signal?: AbortSignal,
+): Promise<unknown>[] {
+  return [
+    client.appendMessages(say("c", "a"), { signal }),
+    collect(client.watchConversation({ conversationId: "c" }, { signal })),
+    collect(client.exportOwner({ owner: "alice" }, { signal })),
+  ];
+}
+
+/** Checks that a call fails with the client's own error, with this code and these words. */
+export async function fails(call: Promise<unknown>, code: Code, ...words: string[]) {
+  const error = await call.then(
+    () => "no error",
+    (error) => error,
+  );
+  assert.ok(error instanceof MemoryStoreError, String(error));
+  assert.equal(error.code, code, error.message);
+  for (const word of words) assert.ok(error.message.includes(word), error.message);
+  return error;
+}
+
+export async function eventually(holds: () => Promise<boolean>): Promise<void> {
+  for (const deadline = Date.now() + 60_000; !(await holds()); await sleep(50)) {
+    assert.ok(Date.now() < deadline, "gave up waiting");
+  }
+}
