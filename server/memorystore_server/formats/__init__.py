@@ -94,7 +94,6 @@ def without_reasoning(message: ChatMessage) -> ChatMessage | None:
     copy.CopyFrom(message)
     del copy.parts[:]
     copy.parts.extend(part for part in message.parts if not part.HasField("reasoning"))
-    copy.ClearField("token_count")
     source, text = _FORMATS.get(message.native.format), mend_surrogates(message.native.json)
     if source and (rest := source.without_reasoning(parse_stored(text), text)):
         copy.native.json = rest

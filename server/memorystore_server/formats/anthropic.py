@@ -184,7 +184,7 @@ def _block(content: Content, entry: Entry, history: History) -> str | None:
             input=history.arguments_object(content),
         )
     if isinstance(content, Reasoning):
-        block = _thinking_block(content)
+        block = _thinking_block(content, entry)
     else:
         block = None if entry.role == ROLE_ASSISTANT else _media_block(content, entry)
     if not block:
@@ -192,12 +192,17 @@ def _block(content: Content, entry: Entry, history: History) -> str | None:
     return block
 
 
-def _thinking_block(reasoning: Reasoning) -> str | None:
+def _thinking_block(reasoning: Reasoning, entry: Entry) -> str | None:
     if reasoning.provider != PROVIDER or not reasoning.signature:
         return None
+    # Without text it was either redacted or not displayed. Only the stored JSON says which, and
+    # the wrong kind of block would fail every later request.
+    stored = [] if reasoning.text else as_objects(entry.item.get("content"))
     signature = quote(reasoning.signature)
-    if not reasoning.text:
+    if any(block.get("data") == reasoning.signature for block in stored):
         return json_object(type='"redacted_thinking"', data=signature)
+    if not (reasoning.text or stored):
+        return None
     return json_object(type='"thinking"', thinking=quote(reasoning.text), signature=signature)
 
 

@@ -27,14 +27,14 @@ def entries_of(
     entry = Entry(message.sequence, message.role, message.name)
     parts = message.parts[:]
     native = message.native
-    if source := formats.get(native.format):
+    if source := formats.get(format := native.format):
         entry.origin = source.PROVIDER
         if source is history.format:
             entry.native = history.mended(entry, native.json) if history.is_window else native.json
             entry.item = parse_stored(entry.native)
         elif history.is_window:
             history.note_own_content(entry, source, parse_stored(native.json))
-    elif native.format and not parts:
+    elif format and not parts:
         history.left_out(entry, "a message that has nothing but a framework's own form")
 
     _fill(entry, parts, history)
@@ -53,9 +53,8 @@ def entries_of(
 
 def _fill(entry: Entry, parts: list[Part], history: History) -> None:
     for part in parts:
-        kind = part.WhichOneof("kind")
-        if kind == "text":
-            entry.content.append(part.text)
+        if (text := part.text) or (kind := part.WhichOneof("kind")) == "text":
+            entry.content.append(text)
         elif kind == "media":
             entry.content.append(part.media)
         elif kind == "tool_result" and entry.role != ROLE_SYSTEM:
@@ -74,8 +73,14 @@ def _fill(entry: Entry, parts: list[Part], history: History) -> None:
 
 
 def _check_native(entry: Entry, parts: list[Part], history: History) -> None:
+    if entry.role == ROLE_SYSTEM and "role" not in entry.item:
+        return  # Gemini's system instruction states none.
     stated = history.format.role_of(entry.item)
-    if stated and _SPEAKER.get(stated, stated) != _SPEAKER.get(entry.role, entry.role):
+    if (
+        stated
+        and stated != entry.role
+        and _SPEAKER.get(stated, stated) != _SPEAKER.get(entry.role, entry.role)
+    ):
         history.rebuild(entry, "it was stored under another role")
     if entry.results:
         if entry.role not in (ROLE_TOOL, ROLE_USER):

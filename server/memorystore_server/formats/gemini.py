@@ -73,7 +73,10 @@ def _get(fields: Mapping[str, Value], key: str) -> Value | None:
 
 def _kind(block: Object) -> str | None:
     # The SDK writes null for the fields that are not set.
-    return next((kind for kind in _KINDS if _get(block, kind) is not None), None)
+    for kind in _KINDS:
+        if _get(block, kind) is not None:
+            return kind
+    return None
 
 
 def role_of(item: Object) -> Role | None:
@@ -150,7 +153,9 @@ def write(history: History) -> str:
             if entry.native and role_of(entry.item):
                 if entry.role == ROLE_DEVELOPER:
                     history.rebuild(entry, "`contents` has no role for instructions")
-                elif not entry.item.get("parts"):
+                elif not any(entry.content) and all(
+                    map(_is_empty, as_objects(entry.item.get("parts")))
+                ):
                     history.rebuild(entry, "it is empty")
     settle_calls(history, _RULES)
     _prepare_steps(history)
@@ -158,11 +163,17 @@ def write(history: History) -> str:
     return json_object(systemInstruction=_system(history), contents=contents)
 
 
+def _is_empty(block: Object) -> bool:
+    return not any(block.values())
+
+
 def _prepare_steps(history: History) -> None:
     """Sign each step's first call, and move results' media to where every model takes it."""
     entries = []
     for run in history.runs(history.entries):
         entries += run
+        if len(run) == 1 and not (run[0].calls or run[0].results):
+            continue
         first = next((call for entry in run for call in entry.calls), None)
         if first and not first.entry.native and not _signature(first.stored.signature):
             history.adapted(first.entry, "a call got the signature for calls of other models")

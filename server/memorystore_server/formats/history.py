@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Protocol
 
 from memorystore.v1.message_pb2 import (
     ROLE_ASSISTANT,
+    ROLE_TOOL,
     Media,
     Part,
     Reasoning,
@@ -84,6 +84,12 @@ class Entry:
     calls: list[Call] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
 
+    def plain_text(self) -> str | None:
+        """The text of the commonest kind of message, which has one and nothing else."""
+        if len(self.content) == 1 and not self.results and isinstance(self.content[0], str):
+            return self.content[0]
+        return None
+
 
 @dataclass(slots=True)
 class History:
@@ -120,17 +126,26 @@ class History:
             self.adapted(entry, f"rebuilt from its parts, because {why}")
             self.note_own_content(entry, self.format, entry.item)
 
-    def runs(self, entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    def runs(self, entries: Sequence[Entry]) -> list[list[Entry]]:
         """Each model response and each batch of results as one list, and other messages alone."""
-
-        def kind(entry: Entry) -> object:
+        runs: list[list[Entry]] = []
+        previous = None
+        for entry in entries:
+            kind = (
+                ROLE_TOOL
+                if entry.results
+                else ROLE_ASSISTANT
+                if entry.role == ROLE_ASSISTANT
+                else None
+            )
             if entry.native and not self.is_window:
-                return entry
-            if entry.results:
-                return "results"
-            return "response" if entry.role == ROLE_ASSISTANT else entry
-
-        return (list(run) for _, run in groupby(entries, kind))
+                kind = None
+            if kind and kind == previous:
+                runs[-1].append(entry)
+            else:
+                runs.append([entry])
+            previous = kind
+        return runs
 
     def text_only(self, entry: Entry) -> list[str]:
         """The texts of a message in whose place nothing else is allowed, calls aside."""
@@ -151,8 +166,7 @@ class History:
         return self.mended(call.entry, arguments)
 
     def mended(self, entry: Entry, text: str) -> str:
-        mended = mend_surrogates(text)
-        if mended != text:
+        if (mended := mend_surrogates(text)) != text:
             self.adapted(entry, "half of a surrogate pair became U+FFFD")
         return mended
 

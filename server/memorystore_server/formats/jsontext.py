@@ -3,7 +3,7 @@
 import json
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from json.encoder import encode_basestring
 from typing import Any, NoReturn
@@ -11,6 +11,9 @@ from typing import Any, NoReturn
 MAX_DEPTH = 100
 
 Object = dict[str, Any]
+
+# A string as JSON, without the set-up that `json.dumps` repeats on every call.
+quote: Callable[[str], str] = encode_basestring
 
 
 class FormatError(ValueError):
@@ -92,17 +95,14 @@ def edit(text: str, **changes: str | None) -> str:
     return "{" + ",".join(pairs) + "}"
 
 
-def quote(text: str) -> str:
-    return encode_basestring(text)
-
-
 def json_array(texts: Iterable[str]) -> str:
-    return "[" + ",".join(texts) + "]"
+    return f"[{','.join(texts)}]"
 
 
 def json_object(**texts: str | None) -> str:
     """An object from the JSON text of its values. None leaves a member out."""
-    return "{" + ",".join([f'"{key}":{text}' for key, text in texts.items() if text]) + "}"
+    pairs = ",".join([f'"{key}":{text}' for key, text in texts.items() if text])
+    return f"{{{pairs}}}"
 
 
 def quote_if_set(text: str) -> str | None:

@@ -1,7 +1,7 @@
 """OpenAI's Chat Completions API: one element of `messages` is one message."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from memorystore.v1.message_pb2 import (
     ROLE_ASSISTANT,
@@ -43,6 +43,7 @@ _ROLES = {
     "tool": ROLE_TOOL,
     "function": ROLE_TOOL,
 }
+_ROLE_NAMES = {ROLE_SYSTEM: "system", ROLE_DEVELOPER: "developer", ROLE_ASSISTANT: "assistant"}
 _BLOCKS = ("text", "refusal", "image_url", "input_audio", "file")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 
@@ -123,13 +124,27 @@ def write(history: History) -> str:
     settle_calls(history, _RULES)
     messages = [_message(history.system, history)] if history.system else []
     for run in history.runs(history.entries):
-        if run[0].results:
+        first = run[0]
+        if len(run) == 1 and (message := _simple_message(first)):
+            messages.append(message)
+        elif first.results:
             messages += _results(run, history)
-        elif run[0].role == ROLE_ASSISTANT:
+        elif first.role == ROLE_ASSISTANT:
             messages += _response(run, history)
         else:
-            messages.append(_message(run[0], history))
+            messages.append(_message(first, history))
     return json_object(messages=json_array(filter(None, messages)))
+
+
+def _simple_message(entry: Entry) -> str | None:
+    """A short cut for most messages."""
+    if entry.native:
+        is_said = entry.results or entry.calls or entry.plain_text() is not None
+        return entry.native if is_said else None
+    if entry.name or (text := entry.plain_text()) is None:
+        return None
+    role = _ROLE_NAMES.get(entry.role, "user")
+    return f'{{"role":"{role}","content":{quote(text)}}}'
 
 
 def _message(entry: Entry, history: History) -> str | None:
@@ -138,8 +153,8 @@ def _message(entry: Entry, history: History) -> str | None:
     if not entry.content:
         history.left_out(entry, "a message with no content")
         return None
-    role = {ROLE_SYSTEM: "system", ROLE_DEVELOPER: "developer"}.get(entry.role, "user")
-    content = entry.content if role == "user" else [*history.text_only(entry)]
+    role = _ROLE_NAMES.get(entry.role, "user")
+    content = entry.content if role == "user" else history.text_only(entry)
     return json_object(
         role=quote(role), content=_content(content, entry, history), name=_name(entry)
     )
@@ -167,7 +182,7 @@ def _assistant(entries: list[Entry], history: History) -> str | None:
             return first.native
         history.left_out(first, "a message with no content")
         return None
-    texts: list[Content] = []
+    texts: list[str] = []
     for entry in entries:
         history.rebuild(entry, "the calls of one response must share a message")
         texts += history.text_only(entry)
@@ -198,9 +213,9 @@ def _results(run: list[Entry], history: History) -> Iterator[str | None]:
             continue
         for result in entry.results:
             content = history.result_content(result, mark_error=True)
-            texts: list[Content] = [text for text in content if isinstance(text, str)]
+            texts = [text for text in content if isinstance(text, str)]
             files = [file for file in content if isinstance(file, Media)]
-            if blocks := _blocks([*files], entry, history):
+            if blocks := _blocks(files, entry, history):
                 history.adapted(entry, "a result's media follows in a user message")
                 attachments += blocks
             if not texts:
@@ -217,14 +232,14 @@ def _results(run: list[Entry], history: History) -> Iterator[str | None]:
             yield _message(entry, history)
 
 
-def _content(content: list[Content], entry: Entry, history: History) -> str:
+def _content(content: Sequence[Content], entry: Entry, history: History) -> str:
     if len(content) == 1 and isinstance(content[0], str):
         return quote(content[0])
     blocks = _blocks(content, entry, history)
     return json_array(blocks) if blocks else quote(OMITTED)
 
 
-def _blocks(content: list[Content], entry: Entry, history: History) -> list[str]:
+def _blocks(content: Sequence[Content], entry: Entry, history: History) -> list[str]:
     blocks = []
     for piece in content:
         if isinstance(piece, str):

@@ -43,6 +43,7 @@ _ROLES = {
     "user": ROLE_USER,
     "assistant": ROLE_ASSISTANT,
 }
+_ROLE_NAMES = {role: name for name, role in _ROLES.items()}
 # The calls that the agent itself answers, and where each keeps its arguments.
 _CALLS = {
     "function_call": ("arguments",),
@@ -140,6 +141,9 @@ def write(history: History) -> str:
     for entry in [history.system, *history.entries] if history.system else history.entries:
         if entry.native:
             items.append(entry.native)
+        elif (text := entry.plain_text()) is not None and not entry.item:
+            role = _ROLE_NAMES.get(entry.role, "user")
+            items.append(f'{{"role":"{role}","content":{quote(text)}}}')
         else:
             items += _items(entry, history)
     return json_object(input=json_array(items))
@@ -159,9 +163,10 @@ def _items(entry: Entry, history: History) -> Iterator[str]:
     elif entry.role == ROLE_ASSISTANT:
         yield from _response(entry, history)
     elif entry.role in (ROLE_SYSTEM, ROLE_DEVELOPER):
-        role = "system" if entry.role == ROLE_SYSTEM else "developer"
         texts = history.text_only(entry)
-        yield json_object(role=quote(role), content=_content(texts, entry, history))
+        yield json_object(
+            role=quote(_ROLE_NAMES[entry.role]), content=_content(texts, entry, history)
+        )
     else:
         yield json_object(role='"user"', content=_content(entry.content, entry, history))
 

@@ -13,7 +13,7 @@ from .jsontext import edit
 def repair_links(history: History) -> None:
     _match_outputs(history)
     for run in history.runs(history.entries):
-        if run[0].role == ROLE_ASSISTANT:
+        if run[0].role == ROLE_ASSISTANT and any(map(_has_or_had_reasoning, run)):
             _drop_lone_reasoning(run, history)
             _detach_from_lost_reasoning(run, history)
     _match_outputs(history)
@@ -34,7 +34,11 @@ def _kind(entry: Entry) -> str:
 
 
 def _is_reasoning(entry: Entry) -> bool:
-    return bool(entry.content) and all(isinstance(part, Reasoning) for part in entry.content)
+    return len(entry.content) == 1 and isinstance(entry.content[0], Reasoning)
+
+
+def _has_or_had_reasoning(entry: Entry) -> bool:
+    return entry.follows_removed_reasoning or _is_reasoning(entry)
 
 
 def _drop_lone_reasoning(run: list[Entry], history: History) -> None:

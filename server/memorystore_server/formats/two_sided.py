@@ -61,8 +61,12 @@ def _messages(history: History, layout: Layout) -> Iterator[str]:
 
 def _message(role: Role, blocks: list[Block], layout: Layout) -> str:
     speaker = layout.model_role if role == ROLE_ASSISTANT else "user"
-    ordered = json_array([text for _, text in sorted(blocks, key=itemgetter(0))])
-    return f'{{"role":"{speaker}","{layout.blocks_key}":{ordered}}}'
+    ordered = (
+        blocks[0][1]
+        if len(blocks) == 1
+        else ",".join(text for _, text in sorted(blocks, key=itemgetter(0)))
+    )
+    return f'{{"role":"{speaker}","{layout.blocks_key}":[{ordered}]}}'
 
 
 def _convert(entry: Entry, history: History, layout: Layout) -> list[Block]:
