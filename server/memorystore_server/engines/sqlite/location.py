@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 
 from memorystore_server.errors import SetupError
 
@@ -25,7 +26,5 @@ def path_of(url: str) -> str:
 def create_privately(path: str) -> None:
     """Create the file for its user alone. SQLite gives its journals the same mode."""
     # An existing file is never opened here: closing it would drop this process's locks on it.
-    try:
+    with suppress(FileExistsError):
         os.close(os.open(os.path.realpath(path), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-    except FileExistsError:
-        pass

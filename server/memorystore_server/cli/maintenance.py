@@ -1,0 +1,57 @@
+"""`memorystore schema` and `memorystore purge`."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from memorystore_server.cli.settings import (
+    DATABASE,
+    DURATION,
+    config_from,
+    opened_store,
+    setting_options,
+)
+from memorystore_server.core.clock import microseconds
+from memorystore_server.core.sweeps import Removed, sweep_idle
+from memorystore_server.engines import engine_for
+
+
+@click.command()
+@click.option("--apply", is_flag=True, help="Create the schema, rather than print it.")
+@setting_options(*(name for name in DATABASE if name != "initialize_schema"))
+def schema(apply: bool, **settings: Any) -> None:
+    """Print the script that creates the tables, or run it."""
+    config = config_from(settings)
+    if not apply:
+        click.echo(engine_for(config.db, config.engine_options()).schema().rstrip())
+        return
+
+    async def create() -> None:
+        async with opened_store(config):
+            click.echo("The schema is up to date.")
+
+    asyncio.run(create())
+
+
+@click.command()
+@click.option("--idle", type=DURATION, required=True, help="How long without a message, as 30d.")
+@click.option("--dry-run", is_flag=True, help="Only count.")
+@setting_options(*(name for name in DATABASE if name != "initialize_schema"))
+def purge(idle: timedelta, dry_run: bool, **settings: Any) -> None:
+    """Remove idle conversations of every tenant, whatever their ttl.
+
+    It is safe beside a running server, and safe to interrupt and repeat.
+    """
+    if not idle:
+        raise click.BadParameter("it must be above zero", param_hint="--idle")
+
+    async def sweep() -> Removed:
+        # A mistyped path must not become a new, empty database.
+        async with opened_store(config_from(settings | {"initialize_schema": "never"})) as store:
+            return await sweep_idle(store, microseconds(idle), dry_run=dry_run)
+
+    removed = asyncio.run(sweep())
+    verb = "Would remove" if dry_run else "Removed"
+    click.echo(f"{verb} {removed.conversations} conversations with {removed.messages} messages.")

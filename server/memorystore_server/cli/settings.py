@@ -1,0 +1,102 @@
+"""Flags and environment variables, made from the fields of `Config`."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import Field, fields
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+
+from memorystore_server.config import Config, parse_duration
+from memorystore_server.core.store import Store
+from memorystore_server.engines import engine_for
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_FIELDS = {setting.name: setting for setting in fields(Config)}
+DATABASE = (
+    "db",
+    "db_user",
+    "table_name",
+    "initialize_schema",
+    "journal_mode",
+    "busy_timeout",
+    "connection_timeout",
+)
+
+
+class _Duration(click.ParamType[timedelta]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return value if isinstance(value, timedelta) else parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = _Duration()
+
+
+def setting_options(*names: str) -> Callable[[Command], Command]:
+    """Give a command the flags of these settings, or of all."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(names or _FIELDS):
+            if not _FIELDS[name].metadata["secret"]:
+                command = _option(_FIELDS[name])(command)
+        return command
+
+    return decorate
+
+
+def config_from(settings: dict[str, Any]) -> Config:
+    secrets = {
+        name: os.environ.get(_variable(name)) or None
+        for name, setting in _FIELDS.items()
+        if setting.metadata["secret"]
+    }
+    return Config(**secrets | settings)
+
+
+@asynccontextmanager
+async def opened_store(config: Config) -> AsyncIterator[Store]:
+    """Open the database itself, as one more process beside any servers."""
+    store = Store(engine_for(config.db, config.engine_options()), config)
+    await store.engine.open()
+    try:
+        yield store
+    finally:
+        await store.writer.drain()
+        await store.engine.close()
+
+
+def _variable(name: str) -> str:
+    return f"MEMORYSTORE_{name.upper()}"
+
+
+def _option(setting: Field[Any]) -> Callable[[Command], Command]:
+    kind: Any = setting.type
+    default = setting.default
+    if get_origin(kind) is Literal:
+        kind = click.Choice(get_args(kind), case_sensitive=False)
+    elif get_args(kind):  # `X | None`
+        kind = get_args(kind)[0]
+    if kind is Path:
+        kind = click.Path(dir_okay=False, path_type=Path)
+    elif kind is timedelta:
+        kind = DURATION
+        if isinstance(default, timedelta):
+            default = f"{default.total_seconds():g}s"
+    return click.option(
+        "--" + setting.name.replace("_", "-"),
+        type=kind,
+        is_flag=kind is bool,
+        default=default,
+        show_default=True,
+        envvar=_variable(setting.name),
+        help=setting.metadata["help"],
+    )

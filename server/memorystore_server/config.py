@@ -1,0 +1,142 @@
+"""Every setting of the server. Each is a flag of `serve` and a `MEMORYSTORE_*` variable too."""
+
+import re
+from dataclasses import dataclass, field, fields
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from memorystore_server.engines import EngineOptions
+from memorystore_server.errors import SetupError
+
+Value = TypeVar("Value")
+
+MAX_TTL = timedelta(days=36_500)
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def parse_duration(text: str) -> timedelta:
+    """Read a duration such as `90s`, `15m`, `12h` or `30d`."""
+    if text == "0":
+        return timedelta(0)
+    match = re.fullmatch(rf"([0-9]{{1,9}}(?:\.[0-9]+)?)({'|'.join(_UNITS)})", text)
+    if not match or (seconds := float(match[1]) * _UNITS[match[2]]) > MAX_TTL.total_seconds():
+        raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 12h or 30d (up to 36500d)")
+    return timedelta(seconds=seconds)
+
+
+def _setting(default: Value, help: str, *, least: Any = None, secret: bool = False) -> Value:
+    """A secret has no flag, because other users can read a process's arguments."""
+    metadata = {"help": help, "least": least, "secret": secret}
+    return field(default=default, repr=not secret, metadata=metadata)
+
+
+_INSTANT = timedelta(milliseconds=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    # The database
+    db: str = _setting("memorystore.db", "A SQLite file, :memory:, or a database URL.")
+    db_user: str | None = _setting(None, "The database user, if not in the URL.")
+    db_password: str | None = _setting(None, "The database password.", secret=True)
+    table_name: str = _setting("memorystore", "The prefix of every table, index and key.")
+    initialize_schema: Literal["auto", "never"] = _setting("auto", "Create missing tables.")
+    journal_mode: Literal["wal", "delete", "truncate", "persist", "memory", "off"] = _setting(
+        "wal", "SQLite's journal mode. memory and off are not durable."
+    )
+    busy_timeout: int = _setting(3000, "Milliseconds to wait for SQLite's lock.", least=0)
+    connection_timeout: timedelta = _setting(
+        timedelta(seconds=30), "The longest wait for a database connection.", least=_INSTANT
+    )
+    pool_size: int = _setting(10, "The most database connections of one process.", least=1)
+
+    # Listening
+    listen: str = _setting("127.0.0.1:50051", "HOST:PORT for gRPC.")
+    http_listen: str | None = _setting(None, "HOST:PORT for metrics, health and /api/me.")
+    workers: int = _setting(1, "How many processes share the port.", least=1)
+    tls_cert: Path | None = _setting(None, "The certificate chain for both ports, as PEM.")
+    tls_key: Path | None = _setting(None, "The certificate's private key, as PEM.")
+    tls_client_ca: Path | None = _setting(None, "Demand client certificates from this CA.")
+
+    # Conversations
+    max_messages: int = _setting(20, "The default capacity.", least=1)
+    overflow: Literal["keep", "trim", "summarize"] = _setting(
+        "keep", "What happens past the capacity, by default."
+    )
+    trim_count: int = _setting(1, "Trim in multiples of this, by default.", least=1)
+    ttl: timedelta = _setting(
+        timedelta(0), "The default life after the last message; 0 is for ever.", least=timedelta(0)
+    )
+    retention: timedelta | None = _setting(
+        None, "Remove conversations that are idle this long, whatever their ttl.", least=_INSTANT
+    )
+    retention_schedule: str = _setting("15 3 * * *", "When retention runs: cron, in local time.")
+    require_owner: bool = _setting(False, "Refuse to create a conversation without an owner.")
+
+    # Credentials
+    keys_file: Path | None = _setting(None, "Accept the API keys in this file.")
+    jwt_public_key: Path | None = _setting(None, "Accept end users' JWTs signed for this PEM key.")
+    jwt_jwks_url: str | None = _setting(None, "Accept end users' JWTs signed for these keys.")
+    jwt_issuer: str | None = _setting(None, "The issuer that a JWT must name.")
+    jwt_audience: str | None = _setting(None, "The audience that a JWT must name.")
+    jwt_tenant_claim: str | None = _setting(None, "The claim that names a JWT's tenant.")
+    allow_anonymous: bool = _setting(False, "Listen beyond loopback without credentials.")
+
+    # Summaries
+    summarizer_url: str | None = _setting(None, "The base URL of an OpenAI-compatible API.")
+    summarizer_model: str | None = _setting(None, "The model that writes summaries.")
+    summarizer_api_key: str | None = _setting(None, "The key for that API.", secret=True)
+    summarizer_prompt: str | None = _setting(None, "Replaces the instructions for that model.")
+    summarizer_timeout: timedelta = _setting(
+        timedelta(seconds=60), "The longest wait for that model.", least=_INSTANT
+    )
+    summarizer_max_tokens: int = _setting(
+        8000, "The most tokens of messages in one request to that model.", least=100
+    )
+
+    # Limits
+    max_write_bytes: int = _setting(12 << 20, "The largest write.", least=1024)
+    max_write_messages: int = _setting(10_000, "The most messages in a write.", least=1)
+    max_metadata_bytes: int = _setting(
+        64 << 10, "The most metadata of a message or a conversation.", least=0
+    )
+    max_calls: int = _setting(2000, "The most calls in progress in one process.", least=1)
+    max_streams: int = _setting(10_000, "The most watches and exports of one process.", least=1)
+
+    # Operation
+    poll_interval: timedelta = _setting(
+        timedelta(milliseconds=250),
+        "How often watches look for other processes' writes.",
+        least=_INSTANT,
+    )
+    log_format: Literal["plain", "json"] = _setting("plain", "How logs are written.")
+    log_level: Literal["debug", "info", "warning", "error"] = _setting("info", "What is logged.")
+    otlp_endpoint: str | None = _setting(None, "Send OpenTelemetry traces to this collector.")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, least = getattr(self, setting.name), setting.metadata["least"]
+            flag = "--" + setting.name.replace("_", "-")
+            if least is not None and value is not None and value < least:
+                raise SetupError(f"{flag} must be at least {least}")
+            if type(value) is int and value >= 1 << 30:
+                raise SetupError(f"{flag} must be below {1 << 30}")
+            if get_origin(setting.type) is Literal and value not in get_args(setting.type):
+                raise SetupError(f"{flag} must be one of {', '.join(get_args(setting.type))}")
+        if bool(self.summarizer_url) != bool(self.summarizer_model):
+            raise SetupError("--summarizer-url and --summarizer-model go together")
+        if self.overflow == "summarize" and not self.summarizer_url:
+            raise SetupError("--overflow summarize needs --summarizer-url and --summarizer-model")
+
+    def engine_options(self) -> EngineOptions:
+        return EngineOptions(
+            table_name=self.table_name,
+            initialize_schema=self.initialize_schema == "auto",
+            user=self.db_user,
+            password=self.db_password,
+            connection_timeout=self.connection_timeout.total_seconds(),
+            pool_size=self.pool_size,
+            journal_mode=self.journal_mode,
+            busy_timeout_ms=self.busy_timeout,
+        )

@@ -1,0 +1,1 @@
+"""The rules of the API. Nothing here knows gRPC or SQL."""

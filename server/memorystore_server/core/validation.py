@@ -1,0 +1,74 @@
+"""Checks of single fields."""
+
+from collections.abc import Mapping
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from memorystore.v1.conversation_pb2 import OVERFLOW_SUMMARIZE, Overflow, Settings
+from memorystore_server.config import MAX_TTL, Config
+from memorystore_server.errors import invalid, too_large
+from memorystore_server.formats import KNOWN_FORMATS
+
+MAX_ID_BYTES = 512
+MAX_TITLE_BYTES = 4096
+_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
+
+
+def check_length(field: str, text: str, limit: int = MAX_ID_BYTES) -> None:
+    if len(text) * 4 > limit and len(text.encode()) > limit:
+        raise too_large(f"{field} is longer than {limit} bytes; shorten it")
+
+
+def check_at_least(field: str, value: int, least: int) -> None:
+    if value < least:
+        raise invalid(f"{field} must be at least {least}")
+
+
+def check_time(field: str, time: Timestamp) -> None:
+    if not (_YEAR_1 <= time.seconds < _YEAR_10000 and 0 <= time.nanos < 10**9):
+        raise invalid(f"{field} is not a valid timestamp of the years 1 to 9999")
+
+
+def check_format(field: str, format: str) -> None:
+    if format and format not in KNOWN_FORMATS:
+        raise invalid(f"{field} is not a known format; use one of {', '.join(KNOWN_FORMATS)}")
+
+
+def check_metadata(field: str, metadata: Mapping[str, str], config: Config) -> None:
+    size = sum(len(key.encode()) + len(value.encode()) for key, value in metadata.items())
+    if size > config.max_metadata_bytes:
+        raise too_large(
+            f"{field} holds {size} bytes, above the limit of {config.max_metadata_bytes}; "
+            "store less, or raise --max-metadata-bytes"
+        )
+
+
+def check_message_count(field: str, count: int, config: Config) -> None:
+    if count > config.max_write_messages:
+        raise too_large(
+            f"{field} is above the limit of {config.max_write_messages} messages a write; "
+            "write fewer at a time, or raise --max-write-messages"
+        )
+
+
+def check_write_size(field: str, size: int, config: Config) -> None:
+    if size > config.max_write_bytes:
+        raise too_large(
+            f"{field} is above the limit of {config.max_write_bytes} bytes a write; "
+            "write less at a time, refer to media by URI, or raise --max-write-bytes"
+        )
+
+
+def check_settings(settings: Settings, config: Config) -> None:
+    for name in "capacity", "trim_count":
+        if settings.HasField(name):
+            check_at_least(f"settings.{name}", getattr(settings, name), 1)
+    if settings.overflow not in Overflow.values():
+        raise invalid("settings.overflow is not a value that this server knows")
+    if settings.overflow == OVERFLOW_SUMMARIZE and not config.summarizer_url:
+        raise invalid(
+            "settings.overflow asks for summaries, but the server has no model; "
+            "start it with --summarizer-url and --summarizer-model"
+        )
+    if not (0 <= settings.ttl.seconds <= MAX_TTL.total_seconds() and 0 <= settings.ttl.nanos < 1e9):
+        raise invalid(f"settings.ttl must lie between zero and {MAX_TTL.days} days")

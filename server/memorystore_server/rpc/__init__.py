@@ -1,0 +1,1 @@
+"""The network in and out: credentials, gRPC, HTTP, and errors as statuses."""

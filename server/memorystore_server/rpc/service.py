@@ -1,0 +1,123 @@
+"""The MemoryStore service. Its handlers are made from the descriptor, so all are guarded alike."""
+
+import asyncio
+from contextlib import aclosing
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.descriptor_pb2 import MethodOptions
+from google.protobuf.message import DecodeError
+
+from memorystore.v1 import memory_store_pb2 as api
+from memorystore_server.core.access import Caller
+from memorystore_server.core.api import OPERATIONS
+from memorystore_server.core.store import Store
+from memorystore_server.errors import Reason, StoreError, invalid
+from memorystore_server.rpc.statuses import abort
+
+SERVICE = api.DESCRIPTOR.services_by_name["MemoryStore"]
+Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+class Service:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._calls = 0
+        self._streams: set[asyncio.Task[Any] | None] = set()
+        self._is_stopping = False
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        handlers = {
+            method.name: self._stream(method) if method.server_streaming else self._unary(method)
+            for method in SERVICE.methods
+        }
+        return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+
+    def end_streams(self) -> None:
+        """A watch never ends by itself, and would hold a shutdown up. Its client resumes it."""
+        self._is_stopping = True
+        for task in self._streams:
+            if task:
+                task.cancel()
+
+    def _unary(self, method: MethodDescriptor) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        store, operation, max_calls = (
+            self._store,
+            OPERATIONS[method.name],
+            self._store.config.max_calls,
+        )
+        request_type, is_write = getattr(api, method.input_type.name), _is_write(method)
+
+        async def handle(data: bytes, context: Context) -> bytes:
+            self._calls += 1
+            store.pacer.calls += 1
+            try:
+                if self._calls > max_calls:
+                    raise _overloaded("calls", "--max-calls")
+                caller = await self._admit(context, is_write)
+                response = await operation(store, caller, _parse(request_type, data))
+                serialized: bytes = response.SerializeToString()
+                return serialized
+            except Exception as error:
+                await abort(context, error)
+            finally:
+                self._calls -= 1
+
+        return grpc.unary_unary_rpc_method_handler(handle)
+
+    def _stream(self, method: MethodDescriptor) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        store, operation = self._store, OPERATIONS[method.name]
+        request_type, is_write = getattr(api, method.input_type.name), _is_write(method)
+
+        async def handle(data: bytes, context: Context) -> None:
+            self._streams.add(task := asyncio.current_task())
+            try:
+                if len(self._streams) > store.config.max_streams:
+                    raise _overloaded("streams", "--max-streams")
+                caller = await self._admit(context, is_write)
+                async with aclosing(operation(store, caller, _parse(request_type, data))) as events:
+                    async for event in events:
+                        # A key may have been revoked, or a token have expired, since the last.
+                        await self._admit(context, is_write)
+                        await context.write(event.SerializeToString())
+            except asyncio.CancelledError:
+                if not self._is_stopping or context.done():
+                    raise
+                await abort(
+                    context, StoreError(Reason.STORAGE_UNAVAILABLE, "the server is stopping")
+                )
+            except Exception as error:
+                await abort(context, error)
+            finally:
+                self._streams.discard(task)
+
+        return grpc.unary_stream_rpc_method_handler(handle)
+
+    async def _admit(self, context: Context, is_write: bool) -> Caller:
+        caller = Caller()
+        if is_write:
+            caller.check_may_write()
+        return caller
+
+
+def _is_write(method: MethodDescriptor) -> bool:
+    """An RPC counts as a write unless the contract says that it has no side effects."""
+    return bool(method.GetOptions().idempotency_level != MethodOptions.NO_SIDE_EFFECTS)
+
+
+def _parse(request_type: Any, data: bytes) -> Any:
+    # gRPC would answer INTERNAL if it did the parsing.
+    try:
+        return request_type.FromString(data)
+    except DecodeError:
+        raise invalid(
+            f"the request is not a valid {request_type.__name__}; "
+            "its strings must be UTF-8, and its parts not nested without end"
+        ) from None
+
+
+def _overloaded(what: str, flag: str) -> StoreError:
+    return StoreError(
+        Reason.OVERLOADED, f"too many {what} are in progress; try again later, or raise {flag}"
+    )
