@@ -1,0 +1,147 @@
+"""A window as LangChain messages, whichever framework wrote it."""
+
+import base64
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from langchain_core import messages as lc
+
+from memorystore import ChatMessage, ContextWindow, Media, Part, Role
+from memorystore.adapters._langchain_write import FORMAT, MEDIA_KEY, inline_media
+
+# Begins the id of a stored message that has no LangChain id of its own.
+ID_PREFIX = "memorystore-"
+
+
+def from_window(window: ContextWindow) -> list[lc.BaseMessage]:
+    history = _History()
+    if window.HasField("system_message"):
+        history.add(window.system_message)
+    if window.HasField("summary"):
+        text = f"Summary of the conversation so far:\n\n{window.summary.text}"
+        history.messages.append(lc.HumanMessage(text, id=f"{ID_PREFIX}summary"))
+    for message in window.messages:
+        history.add(message)
+    # LangChain overwrites a message with the next one of the same id. The store's may repeat.
+    taken = set()
+    for position, restored in reversed(list(enumerate(history.messages))):
+        if not restored.id or restored.id in taken:
+            restored.id = f"{ID_PREFIX}{position}"
+        taken.add(restored.id)
+    return history.messages
+
+
+class _History:
+    def __init__(self) -> None:
+        self.messages: list[lc.BaseMessage] = []
+        self._made_up_call_ids: defaultdict[str, deque[str]] = defaultdict(deque)
+
+    def add(self, stored: ChatMessage) -> None:
+        if own := _from_native(stored):
+            self.messages.append(own)
+            return
+        self.messages += self._results(stored)
+        blocks = _blocks(stored.parts)
+        # OpenAI refuses other names.
+        name = stored.name if re.fullmatch(r"[\w-]{1,64}", stored.name, re.ASCII) else None
+        if stored.role == Role.ROLE_ASSISTANT:
+            self._add_response(blocks, list(self._calls(stored)), name)
+        elif blocks:
+            # Some providers take system messages only at the start.
+            leads = all(isinstance(earlier, lc.SystemMessage) for earlier in self.messages)
+            instructs = stored.role in (Role.ROLE_SYSTEM, Role.ROLE_DEVELOPER)
+            kind = lc.SystemMessage if instructs and leads else lc.HumanMessage
+            self.messages.append(kind(_content(blocks), name=name))
+
+    def _add_response(self, blocks: list[Any], calls: list[lc.ToolCall], name: str | None) -> None:
+        last = self.messages[-1] if self.messages else None
+        if isinstance(last, lc.AIMessage) and last.tool_calls:
+            # Results must follow the one message that holds all calls of a response.
+            last.tool_calls += calls
+            if blocks:
+                said = (
+                    last.content
+                    if isinstance(last.content, list)
+                    else _blocks([Part(text=last.content)])
+                )
+                last.content = _content([*said, *blocks])
+        elif blocks or calls:
+            self.messages.append(lc.AIMessage(_content(blocks), tool_calls=calls, name=name))
+
+    def _calls(self, stored: ChatMessage) -> Iterator[lc.ToolCall]:
+        for index, part in enumerate(stored.parts):
+            if part.HasField("tool_call"):
+                call, call_id = part.tool_call, part.tool_call.id
+                if not call_id:
+                    call_id = f"call_{stored.sequence}_{index}"
+                    self._made_up_call_ids[call.name].append(call_id)
+                yield lc.ToolCall(id=call_id, name=call.name, args=_arguments(call.arguments))
+
+    def _results(self, stored: ChatMessage) -> Iterator[lc.ToolMessage]:
+        for part in stored.parts:
+            if part.HasField("tool_result"):
+                result = part.tool_result
+                waiting = self._made_up_call_ids[result.name]
+                yield lc.ToolMessage(
+                    _content(_blocks(result.parts)),
+                    tool_call_id=result.call_id or (waiting.popleft() if waiting else ""),
+                    name=result.name or None,
+                    status="error" if result.is_error else "success",
+                )
+
+
+def _from_native(stored: ChatMessage) -> lc.BaseMessage | None:
+    if stored.native.format != FORMAT:
+        return None
+    try:
+        record = json.loads(stored.native.json)
+        media = inline_media(stored)
+        for (*path, key), index in record.get(MEDIA_KEY, ()):
+            reduce(getitem, path, record)[key] += media[index]
+        [message] = lc.messages_from_dict([record])
+    except (LookupError, TypeError, ValueError):
+        return None  # The server keeps any JSON under this name, and the parts still stand.
+    return None if isinstance(message, lc.RemoveMessage) else message
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := json.loads(text or "{}"), dict):
+            return parsed
+    return {"raw_arguments": text}
+
+
+def _blocks(parts: Iterable[Part]) -> list[Any]:
+    """Text and media. Reasoning is left out: only the provider that signed it would take it."""
+    return [
+        {"type": "text", "text": part.text} if part.text else _media_block(part.media)
+        for part in parts
+        if part.text or part.media.WhichOneof("source")
+    ]
+
+
+def _media_block(media: Media) -> dict[str, Any]:
+    kind = media.mime_type.partition("/")[0]
+    block: dict[str, Any] = {"type": kind if kind in ("image", "audio", "video") else "file"}
+    if media.mime_type and not media.mime_type.endswith("*"):
+        block["mime_type"] = media.mime_type
+    if media.name:
+        block["extras"] = {"filename": media.name}
+    if media.HasField("data"):
+        return {**block, "base64": base64.b64encode(media.data).decode()}
+    return {**block, "url": media.uri} if media.uri else {**block, "file_id": media.file_id}
+
+
+def _content(blocks: list[Any]) -> str | list[Any]:
+    match blocks:
+        case []:
+            return ""
+        case [{"type": "text", "text": str(text)}]:
+            return text
+    return blocks

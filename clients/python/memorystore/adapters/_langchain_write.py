@@ -1,0 +1,127 @@
+"""LangChain messages as `ChatMessage`s: the whole in `native`, and parts for other frameworks."""
+
+import base64
+import binascii
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from langchain_core import messages as lc
+from pydantic_core import to_jsonable_python
+
+from memorystore import ChatMessage, Media, Part, Reasoning, Role, ToolCall, ToolResult, native
+from memorystore._messages import to_json
+
+FORMAT = "langchain"
+# Inline media is stored once, in the parts. This key of `native` lists where it was cut out, as
+# pairs of a path to a string and an index into `inline_media`, whose base64 ended that string.
+MEDIA_KEY = "memorystore_media"
+
+_ROLES = {
+    "assistant": Role.ROLE_ASSISTANT,
+    "system": Role.ROLE_DEVELOPER,
+    "developer": Role.ROLE_DEVELOPER,
+}
+
+
+def to_stored(message: lc.BaseMessage) -> ChatMessage:
+    stored = ChatMessage(
+        id=message.id, name=message.name, role=_role(message), parts=_parts(message)
+    )
+    # A tool's artifact may be any object, and must not cost the conversation its turn.
+    record = to_jsonable_python(
+        lc.message_to_dict(message), fallback=repr, bytes_mode="base64", inf_nan_mode="null"
+    )
+    if cuts := list(_cut_media(record["data"], ["data", "content"], inline_media(stored))):
+        record[MEDIA_KEY] = cuts
+    stored.MergeFrom(native(FORMAT, record))
+    return stored
+
+
+def inline_media(message: ChatMessage) -> list[str]:
+    """The base64 of each piece of media that the message holds as bytes."""
+    parts = (inner for part in message.parts for inner in (part, *part.tool_result.parts))
+    return [base64.b64encode(part.media.data).decode() for part in parts if part.media.data]
+
+
+def _cut_media(parent: Any, path: list[Any], media: list[str]) -> Iterator[tuple[list[Any], int]]:
+    value = parent[path[-1]]
+    if isinstance(value, str):
+        for index, encoded in enumerate(media):
+            if value.endswith(encoded):
+                parent[path[-1]] = value.removesuffix(encoded)
+                yield path, index
+                return
+    elif media and isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from _cut_media(value, [*path, key], media)
+
+
+def _role(message: lc.BaseMessage) -> Role:
+    match message:
+        case lc.AIMessage():
+            return Role.ROLE_ASSISTANT
+        case lc.ToolMessage():
+            return Role.ROLE_TOOL
+        case lc.SystemMessage():
+            return Role.ROLE_DEVELOPER
+        case lc.ChatMessage():
+            return _ROLES.get(message.role, Role.ROLE_USER)
+    return Role.ROLE_USER
+
+
+def _parts(message: lc.BaseMessage) -> list[Part]:
+    parts = [part for block in message.content_blocks if (part := _content_part(block))]
+    if isinstance(message, lc.ToolMessage):
+        result = ToolResult(
+            call_id=message.tool_call_id,
+            name=message.name,
+            parts=[part for part in parts if not part.HasField("reasoning")],
+            is_error=message.status == "error",
+        )
+        return [Part(tool_result=result)]
+    if isinstance(message, lc.AIMessage):
+        # These two lists hold every call. The content may repeat some in a provider's own form.
+        for call in message.tool_calls:
+            arguments = to_json(to_jsonable_python(call["args"], inf_nan_mode="null"))
+            parts.append(_call(call["id"], call["name"], arguments))
+        parts += (_call(bad["id"], bad["name"], bad["args"]) for bad in message.invalid_tool_calls)
+    return parts
+
+
+def _call(call_id: str | None, name: str | None, arguments: str | None) -> Part:
+    return Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))
+
+
+def _content_part(block: Mapping[str, Any]) -> Part | None:
+    match block:
+        case {"type": "text" | "text-plain", "text": str(text)}:
+            return Part(text=text)
+        case {"type": "reasoning", "reasoning": str(text)}:
+            return Part(reasoning=Reasoning(text=text))
+        case {"type": "image" | "audio" | "video" | "file" | "text-plain"}:
+            return _media_part(block)
+    return None
+
+
+def _media_part(block: Mapping[str, Any]) -> Part | None:
+    kind = block["type"]
+    any_of_kind = f"{kind}/*" if kind in ("image", "audio", "video") else "application/octet-stream"
+    media = Media(
+        mime_type=block.get("mime_type") or any_of_kind,
+        name=block.get("filename") or (block.get("extras") or {}).get("filename"),
+    )
+    match block:
+        case {"base64": str(encoded)}:
+            try:
+                media.data = base64.b64decode(encoded)
+            except binascii.Error:
+                raise ValueError(
+                    f"the base64 of a content block of type {kind} is invalid"
+                ) from None
+        case {"url": str(url)}:
+            media.uri = url
+        case {"file_id": str(file_id)}:
+            media.file_id = file_id
+        case _:
+            return None
+    return Part(media=media)

@@ -1,0 +1,62 @@
+"""Both Python distributions work when installed outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.system.python_client.harness import Server, clean_environment
+
+ROOT = Path(__file__).parents[2]
+FLOORS = "protobuf==5.29.1", "grpcio==1.70.0", "googleapis-common-protos==1.66.0"
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def run(*command, cwd, **variables):
+    environment = {**clean_environment(), **variables}
+    return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
+
+
+def build_wheel(project, folder):
+    # By way of an sdist, which shows that the sdist is whole too.
+    run(sys.executable, "-m", "build", "--outdir", folder, project, cwd=folder)
+    [wheel] = folder.glob("*.whl")
+    return wheel
+
+
+def install(folder, *requirements):
+    run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    scripts = folder / "venv/bin"
+    pip = sys.executable, "-m", "pip", "--python", scripts / "python"
+    run(*pip, "install", "--quiet", "--no-compile", *requirements, cwd=folder)
+    return scripts
+
+
+def assert_stores_a_turn(scripts, server, folder):
+    example = shutil.copy(ROOT / "clients/examples/quickstart.py", folder)
+    output = run(scripts / "python", example, cwd=folder, MEMORYSTORE_ADDRESS=server.address)
+    assert [line.split()[1] for line in output.splitlines()] == ["ROLE_USER", "ROLE_ASSISTANT"]
+
+
+def test_the_client_alone_works_on_the_oldest_dependencies(tmp_path):
+    wheel = build_wheel(ROOT / "clients/python", tmp_path)
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    assert "memorystore/py.typed" in names
+    assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"memorystore"}
+    scripts = install(tmp_path, wheel, *FLOORS)
+    with Server(tmp_path) as server:
+        assert_stores_a_turn(scripts, server, tmp_path)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_whole_distribution_serves(tmp_path, source):
+    requirement = build_wheel(ROOT, tmp_path) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    scripts = install(tmp_path, requirement)
+    with Server(tmp_path, command=scripts / "memorystore") as server:
+        assert_stores_a_turn(scripts, server, tmp_path)
+        assert server.stop() == 0
