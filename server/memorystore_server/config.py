@@ -124,10 +124,30 @@ class Config:
                 raise SetupError(f"{flag} must be below {1 << 30}")
             if get_origin(setting.type) is Literal and value not in get_args(setting.type):
                 raise SetupError(f"{flag} must be one of {', '.join(get_args(setting.type))}")
+            if value is not None and setting.type == Path | None:
+                object.__setattr__(self, setting.name, Path(value))
+        self._check_credentials()
         if bool(self.summarizer_url) != bool(self.summarizer_model):
             raise SetupError("--summarizer-url and --summarizer-model go together")
+        if self.summarizer_url and not re.match(r"https?://[^/]", self.summarizer_url):
+            raise SetupError("--summarizer-url must begin with http:// or https://")
         if self.overflow == "summarize" and not self.summarizer_url:
             raise SetupError("--overflow summarize needs --summarizer-url and --summarizer-model")
+
+    def _check_credentials(self) -> None:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise SetupError("--tls-cert and --tls-key go together")
+        if self.tls_client_ca and not self.tls_cert:
+            raise SetupError("--tls-client-ca needs --tls-cert and --tls-key")
+        if self.jwt_public_key and self.jwt_jwks_url:
+            raise SetupError("give --jwt-public-key or --jwt-jwks-url, not both")
+        jwt = self.jwt_public_key or self.jwt_jwks_url, self.jwt_issuer, self.jwt_audience
+        if not all(jwt) and any(s is not None for s in (*jwt, self.jwt_tenant_claim)):
+            raise SetupError(
+                "JWTs need --jwt-issuer, --jwt-audience, and --jwt-public-key or --jwt-jwks-url"
+            )
+        if self.jwt_tenant_claim == "":
+            raise SetupError("--jwt-tenant-claim must name a claim")
 
     def engine_options(self) -> EngineOptions:
         return EngineOptions(

@@ -54,7 +54,7 @@ def setting_options(*names: str) -> Callable[[Command], Command]:
 
 
 def config_from(settings: dict[str, Any]) -> Config:
-    secrets = {
+    secrets: dict[str, Any] = {
         name: os.environ.get(_variable(name)) or None
         for name, setting in _FIELDS.items()
         if setting.metadata["secret"]
