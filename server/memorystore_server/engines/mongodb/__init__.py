@@ -1,0 +1,5 @@
+"""The engine for MongoDB."""
+
+from memorystore_server.engines.mongodb.engine import MongoEngine
+
+__all__ = ["MongoEngine"]

@@ -1,0 +1,258 @@
+"""The engine protocol on MongoDB. A commit is a transaction, and a read is a snapshot."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Self
+
+from pymongo import ASCENDING, DESCENDING, DeleteMany, InsertOne
+from pymongo.asynchronous.client_session import AsyncClientSession
+from pymongo.asynchronous.collection import AsyncCollection
+
+from memorystore_server.engines._packing import (
+    digest,
+    pack_head,
+    pack_position,
+    position_of,
+    unpack_head,
+)
+from memorystore_server.engines._parts import Part, Places, places, split, take_rows
+from memorystore_server.engines.mongodb import connection, schema
+from memorystore_server.engines.mongodb.connection import Client, Document, calling
+from memorystore_server.engines.protocol import (
+    Change,
+    EngineOptions,
+    HeadRecord,
+    Key,
+    Position,
+    Reading,
+    Row,
+    Span,
+    TextIndex,
+)
+
+_CHUNK = 1000
+# The slots are stored as one row.
+_SLOTS = places(0, 0)
+
+
+class MongoEngine:
+    """Keeps the store in the client's default database, or else in one named `memorystore`."""
+
+    text_index: TextIndex | None = None
+
+    def __init__(self, client: Client, options: EngineOptions | None = None) -> None:
+        self._client = client
+        self._owns_client = False
+        self._options = options or EngineOptions()
+        self._timeout = self._options.connection_timeout
+        self._database = connection.durable_database(client)
+        self._heads, self._slots, self._rows, self._receipts, self._discards = (
+            self._database[f"{self._options.table_name}_{suffix}"]
+            for suffix in ("heads", "slots", "rows", "receipts", "discards")
+        )
+
+    @classmethod
+    def from_url(cls, url: str, options: EngineOptions) -> Self:
+        engine = cls(connection.client_for(url, options), options)
+        engine._owns_client = True
+        return engine
+
+    def schema(self) -> str:
+        return schema.script(self._options.table_name)
+
+    async def open(self) -> None:
+        async with connection.starting(self._client, self._timeout):
+            await connection.check_server(self._client)
+            await schema.ensure(self._database, self._options)
+
+    async def close(self) -> None:
+        if self._owns_client:
+            await self._client.close()
+
+    async def ping(self) -> None:
+        async with calling(self._timeout):
+            await self._database.command("ping")
+
+    async def read(
+        self,
+        key: Key,
+        span: Span | None = None,
+        *,
+        slots: bool = False,
+        receipts: Sequence[bytes] = (),
+    ) -> Reading:
+        head_id = digest(*key)
+        pipeline: list[Document] = [{"$match": {"_id": head_id}}, {"$project": {"head": 1}}]
+        if slots:
+            pipeline.append(_union(self._slots, _within(head_id, _SLOTS), "slots"))
+        if receipts:
+            pipeline.append(_union(self._receipts, {"_id": {"$in": list(receipts)}}, "receipt"))
+        async with calling(self._timeout), self._client.start_session(snapshot=True) as session:
+            found = await (await self._heads.aggregate(pipeline, session)).to_list()
+            head = next((unpack_head(each["head"]) for each in found if "head" in each), None)
+            rows = []
+            if head and span:
+                fetch = partial(self._parts, session, head.log, span.newest_first)
+                rows = await take_rows(span, head.floor, fetch)
+        slot_parts = sorted((each["_id"], each["slots"]) for each in found if "slots" in each)
+        return Reading(
+            head,
+            rows,
+            b"".join(data for _, data in slot_parts),
+            {each["_id"]: each["receipt"] for each in found if "receipt" in each},
+        )
+
+    async def commit(self, change: Change) -> bool:
+        async with calling(self._timeout):
+            return await connection.transact(self._client, partial(self._apply, change))
+
+    async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
+        by_id = {digest(*key): key for key in keys}
+        async with calling(self._timeout):
+            found = self._heads.find({"_id": {"$in": list(by_id)}}, ["version"], batch_size=_CHUNK)
+            return {by_id[each["_id"]]: each["version"] async for each in found}
+
+    async def tenants(self) -> list[str]:
+        async with calling(self._timeout):
+            return await self._heads.distinct("tenant")
+
+    async def list_heads(
+        self,
+        tenant: str,
+        owner: str | None,
+        *,
+        after: Position | None,
+        newest_first: bool,
+        limit: int,
+    ) -> list[HeadRecord]:
+        query: Document = {"tenant": tenant} | ({"owner": owner} if owner else {})
+        if after:
+            query["position"] = {"$lt" if newest_first else "$gt": pack_position(after)}
+        order = "position", DESCENDING if newest_first else ASCENDING
+        return await self._find_heads(query, "owner" if owner else "tenant", order, limit)
+
+    async def expired(self, now: int, limit: int) -> list[HeadRecord]:
+        query = {"expire_time": {"$gt": 0, "$lte": now}}
+        return await self._find_heads(query, "expiry", ("expire_time", ASCENDING), limit)
+
+    async def purge(self) -> bool:
+        async with calling(self._timeout):
+            note = await self._discards.find_one()
+            if note and not await _delete_some(
+                self._rows, _within(note["log"], places(0, note["through"]))
+            ):
+                await self._discards.delete_one({"_id": note["_id"]})
+            return note is not None
+
+    async def drop_receipts(self, before: int) -> bool:
+        async with calling(self._timeout):
+            return await _delete_some(self._receipts, {"time": {"$lt": before}})
+
+    async def scrub(self) -> None:
+        """Only an operator can compact collections and shorten the oplog."""
+
+    async def _parts(
+        self, session: AsyncClientSession, log: bytes, newest_first: bool, among: Places, count: int
+    ) -> list[Part]:
+        found = self._rows.find(
+            _within(log, among),
+            sort=[("_id", DESCENDING if newest_first else ASCENDING)],
+            limit=count,
+            batch_size=count,
+            session=session,
+        )
+        return [(each["_id"][len(log) :], each["data"]) for each in await found.to_list()]
+
+    async def _find_heads(
+        self, query: Document, index: str, order: tuple[str, int], limit: int
+    ) -> list[HeadRecord]:
+        hint = f"{self._options.table_name}_by_{index}"
+        # Without a snapshot, a scan may miss or repeat a head that moves meanwhile.
+        async with calling(self._timeout), self._client.start_session(snapshot=True) as session:
+            found = self._heads.find(
+                query, ["head"], sort=[order], hint=hint, limit=limit, session=session
+            )
+            return [unpack_head(each["head"]) for each in await found.batch_size(limit).to_list()]
+
+    async def _apply(self, change: Change, session: AsyncClientSession) -> bool:
+        head_id, before, after = digest(*change.key), change.before, change.after
+        if not await self._swap_head(head_id, before, after, session):
+            return False
+        if change.receipts:
+            receipts = [{"_id": r.id, "data": r.data, "time": r.time} for r in change.receipts]
+            await self._receipts.insert_many(receipts, session=session)
+        if before == after:
+            return True
+
+        slots: list[_Write] = []
+        rows: list[_Write] = []
+        if before:
+            if after is None or change.slots is not None:
+                slots.append(DeleteMany(_within(head_id, _SLOTS)))
+            removed = [*change.erased, *((sequence, sequence) for sequence, _ in change.edited)]
+            rows += (DeleteMany(_within(before.log, places(*ends))) for ends in removed)
+            if change.discarded_through:
+                note = {"log": before.log, "through": change.discarded_through}
+                await self._discards.insert_one(note, session=session)
+        if after:
+            slots += _inserts(head_id, [(0, change.slots)] if change.slots else [])
+            rows += _inserts(after.log, [*change.edited, *change.added])
+        for collection, writes in (self._slots, slots), (self._rows, rows):
+            if writes:
+                await collection.bulk_write(writes, session=session)
+        return True
+
+    async def _swap_head(
+        self,
+        head_id: bytes,
+        before: HeadRecord | None,
+        after: HeadRecord | None,
+        session: AsyncClientSession,
+    ) -> bool:
+        if before is None and after:
+            await self._heads.insert_one({"_id": head_id, **_document(after)}, session=session)
+            return True
+        if before is None or before == after:
+            found = await self._heads.find_one({"_id": head_id}, ["version"], session=session)
+            return (found and found["version"]) == (before and before.version)
+        unchanged = {"_id": head_id, "version": before.version}
+        if after is None:
+            return (await self._heads.delete_one(unchanged, session=session)).deleted_count == 1
+        replaced = await self._heads.replace_one(unchanged, _document(after), session=session)
+        return replaced.matched_count == 1
+
+
+_Write = DeleteMany | InsertOne[Document]
+
+
+def _document(head: HeadRecord) -> Document:
+    return {
+        "version": head.version,
+        "tenant": head.key.tenant,
+        "owner": head.owner,
+        "position": position_of(head),
+        "expire_time": head.expire_time,
+        "head": pack_head(head),
+    }
+
+
+def _within(prefix: bytes, among: Places) -> Document:
+    return {"_id": {"$gte": prefix + among.low, "$lte": prefix + among.high}}
+
+
+def _inserts(prefix: bytes, rows: Iterable[Row]) -> list[_Write]:
+    return [InsertOne({"_id": prefix + place, "data": data}) for place, data in split(rows)]
+
+
+def _union(collection: AsyncCollection[Document], query: Document, field: str) -> Document:
+    """Return a stage that adds another collection's matches, with their data under `field`."""
+    pipeline = [{"$match": query}, {"$project": {field: "$data"}}]
+    return {"$unionWith": {"coll": collection.name, "pipeline": pipeline}}
+
+
+async def _delete_some(collection: AsyncCollection[Document], query: Document) -> bool:
+    """Delete one chunk of the matches, and tell whether it was a full one."""
+    found = collection.find(query, ["_id"], limit=_CHUNK, batch_size=_CHUNK)
+    if ids := [each["_id"] async for each in found]:
+        await collection.delete_many({"_id": {"$in": ids}})
+    return len(ids) == _CHUNK

@@ -1,0 +1,202 @@
+"""The engine protocol on Neo4j. A commit is one query, and so is a read."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from neo4j import AsyncDriver
+from neo4j.exceptions import ConstraintError
+
+from memorystore_server.engines._packing import (
+    digest,
+    pack_head,
+    pack_position,
+    position_of,
+    unpack_head,
+)
+from memorystore_server.engines.neo4j import schema
+from memorystore_server.engines.neo4j.connection import Connection, address_of, driver_for
+from memorystore_server.engines.neo4j.queries import STRIPES, Listing, Queries
+from memorystore_server.engines.protocol import (
+    Change,
+    EngineOptions,
+    HeadRecord,
+    Key,
+    Position,
+    Reading,
+    Span,
+    TextIndex,
+)
+
+_CHUNK = 1000
+_NO_ROWS = Span(after=0, through=0, limit=1, max_bytes=0)
+# They sort before and after any hexadecimal position.
+_BEFORE_ALL, _AFTER_ALL = "", "g"
+
+
+class Neo4jEngine:
+    """Keeps the store in `database`, or else in the user's home database."""
+
+    text_index: TextIndex | None = None
+
+    def __init__(
+        self,
+        driver: AsyncDriver,
+        options: EngineOptions | None = None,
+        *,
+        database: str | None = None,
+    ) -> None:
+        self._options = options or EngineOptions()
+        self._connection = Connection(driver, database, self._options.connection_timeout)
+        self._queries = Queries(self._options.table_name)
+        self._owns_driver = False
+        self._where = "the driver's address"
+
+    @classmethod
+    def from_url(cls, url: str, options: EngineOptions) -> Self:
+        address = address_of(url, options)
+        engine = cls(driver_for(address, options), options, database=address.path or None)
+        engine._owns_driver = True
+        engine._where = str(address)
+        return engine
+
+    def schema(self) -> str:
+        return schema.script(self._options.table_name)
+
+    async def open(self) -> None:
+        with self._connection.starting(self._where):
+            await self._connection.check_server()
+            await schema.ensure(self._connection, self._options)
+
+    async def close(self) -> None:
+        if self._owns_driver:
+            await self._connection.driver.close()
+
+    async def ping(self) -> None:
+        await self._run("RETURN 1")
+
+    async def read(
+        self,
+        key: Key,
+        span: Span | None = None,
+        *,
+        slots: bool = False,
+        receipts: Sequence[bytes] = (),
+    ) -> Reading:
+        span = span or _NO_ROWS
+        [[packed, rows, found_slots, found_receipts]] = await self._run(
+            self._queries.read_newest if span.newest_first else self._queries.read_oldest,
+            **_locate(key),
+            first=span.after + 1,
+            last=span.through,
+            limit=span.limit,
+            max_bytes=span.max_bytes,
+            with_slots=slots,
+            receipt_ids=[each.hex() for each in receipts],
+        )
+        return Reading(
+            unpack_head(packed) if packed else None,
+            [(sequence, data) for sequence, data in rows],
+            b"".join(found_slots),
+            {bytes.fromhex(id_): data for id_, data in found_receipts},
+        )
+
+    async def commit(self, change: Change) -> bool:
+        with self._connection.calling():
+            try:
+                return bool(await self._connection.run(self._queries.commit, **_parameters(change)))
+            except ConstraintError:
+                # Another conversation, under another lock, has just taken one of the receipts.
+                return False
+
+    async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
+        by_id = {digest(*key).hex(): key for key in keys}
+        found = await self._run(self._queries.versions, keys=list(by_id))
+        return {by_id[id_]: version for id_, version in found if id_ and version}
+
+    async def tenants(self) -> list[str]:
+        return [name for [name] in await self._run(self._queries.tenants)]
+
+    async def list_heads(
+        self,
+        tenant: str,
+        owner: str | None,
+        *,
+        after: Position | None,
+        newest_first: bool,
+        limit: int,
+    ) -> list[HeadRecord]:
+        end = _AFTER_ALL if newest_first else _BEFORE_ALL
+        start = pack_position(after).hex() if after else end
+
+        async def scan(*, locked: bool) -> list[list[Any]]:
+            query = self._queries.list_heads(Listing(bool(owner), newest_first, locked))
+            return await self._run(query, tenant=tenant, owner=owner, after=start, limit=limit)
+
+        # Newest first may miss a head that is being written, so it tries without stopping writers.
+        if newest_first:
+            found = await scan(locked=False)
+            heads = [unpack_head(packed) for _, packed in found if packed]
+            if [position_of(head).hex() for head in heads] == [position for position, _ in found]:
+                return heads
+        return [unpack_head(packed) for _, packed in await scan(locked=True)]
+
+    async def expired(self, now: int, limit: int) -> list[HeadRecord]:
+        found = await self._run(self._queries.expired, now=now, limit=limit)
+        return [unpack_head(packed) for [packed] in found]
+
+    async def purge(self) -> bool:
+        return bool(await self._run(self._queries.purge, chunk=_CHUNK))
+
+    async def drop_receipts(self, before: int) -> bool:
+        [[count]] = await self._run(self._queries.drop_receipts, before=before, chunk=_CHUNK)
+        return bool(count == _CHUNK)
+
+    async def scrub(self) -> None:
+        """Only an operator can copy the store files and prune the transaction logs."""
+
+    async def _run(self, query: str, **parameters: object) -> list[list[Any]]:
+        with self._connection.calling():
+            return await self._connection.run(query, **parameters)
+
+
+def _locate(key: Key) -> dict[str, object]:
+    head_id = digest(*key)
+    return {"key": head_id.hex(), "stripe": head_id[0] % STRIPES}
+
+
+def _properties(head: HeadRecord) -> dict[str, object]:
+    return {
+        "key": digest(*head.key).hex(),
+        "version": head.version,
+        "log": head.log.hex(),
+        "floor": head.floor,
+        "tenant": head.key.tenant,
+        "owner": head.owner,
+        "position": position_of(head).hex(),
+        "expire_time": head.expire_time,
+        "packed": pack_head(head),
+    }
+
+
+def _parameters(change: Change) -> dict[str, object]:
+    """Spell a change for the commit query, where a step with an empty list does nothing."""
+    before, after, receipts = change.before, change.after, change.receipts
+    if before == after:
+        change = Change(change.key, before, after)
+    head = [_properties(after)] if after and after != before else []
+    return {
+        **_locate(change.key),
+        "version": before.version if before else 0,
+        "old_log": before.log.hex() if before else "",
+        "new_log": after.log.hex() if after else "",
+        "new_head": [] if before else head,
+        "changed_head": head if before else [],
+        "drop_head": after is None,
+        "drop_slots": after is None or change.slots is not None,
+        "slots": [change.slots] if after and change.slots else [],
+        "erased": [*change.erased, *((sequence, sequence) for sequence, _ in change.edited)],
+        "discarded": [change.discarded_through] if change.discarded_through else [],
+        "rows": [(sequence, len(data), data) for sequence, data in (*change.edited, *change.added)],
+        "receipt_ids": [receipt.id.hex() for receipt in receipts],
+        "receipts": [{"id": r.id.hex(), "data": r.data, "time": r.time} for r in receipts],
+    }

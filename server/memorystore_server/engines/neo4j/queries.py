@@ -1,0 +1,134 @@
+"""The engine's Cypher.
+
+Neo4j has no snapshots: a query may see half of a commit. So a read and a commit both start by
+locking their key's stripe, which works for a head that does not exist too. A scan that must miss
+nothing locks every stripe, in order.
+
+Every match names its index. Left alone, the planner scans a label while the label is small.
+"""
+
+from typing import NamedTuple
+
+STRIPES = 256
+
+# A property that is set and removed takes the node's lock, and leaves nothing to write.
+_LOCK = "MERGE (lock:@lock {stripe: %s}) SET lock.held = true REMOVE lock.held"
+_LOCK_KEY = _LOCK % "$stripe" + " WITH lock"
+_LOCK_ALL = f"UNWIND range(0, {STRIPES - 1}) AS each {_LOCK % 'each'} WITH count(lock) AS locks"
+_LOCK_SWEEPS = _LOCK % "-1" + " WITH lock"
+
+_HEAD = "OPTIONAL MATCH (head:@head) USING INDEX head:@head(key) WHERE head.key = $key"
+_SLOTS = "MATCH (slots:@slots) USING INDEX slots:@slots(key) WHERE slots.key = $key"
+_RECEIPTS = """
+    MATCH (receipt:@receipt) USING INDEX receipt:@receipt(id) WHERE receipt.id IN $receipt_ids"""
+_ROWS = "MATCH (row:@row) USING INDEX SEEK row:@row(log, sequence) WHERE"
+
+_READ = f"""
+    {_LOCK_KEY} {_HEAD}
+    WITH head, head.log AS log,
+        CASE WHEN head.floor > $first THEN head.floor ELSE $first END AS first
+    CALL (log, first) {{
+        {_ROWS} row.log = log AND row.sequence >= first AND row.sequence <= $last
+        WITH row ORDER BY row.log %(order)s, row.sequence %(order)s LIMIT $limit
+        RETURN collect(row) AS rows
+    }}
+    WITH head, rows, reduce(taken = [0, 0], row IN rows |
+        CASE WHEN taken[0] = 0 OR taken[1] < $max_bytes
+        THEN [taken[0] + 1, taken[1] + row.size] ELSE taken END) AS taken
+    RETURN head.packed,
+        [row IN rows[..taken[0]] | [row.sequence, row.data]],
+        CASE WHEN $with_slots THEN COLLECT {{ {_SLOTS} RETURN slots.data }} ELSE [] END,
+        COLLECT {{ {_RECEIPTS} RETURN [receipt.id, receipt.data] }}"""
+
+_COMMIT = f"""
+    {_LOCK_KEY} {_HEAD}
+    WITH head WHERE coalesce(head.version, 0) = $version AND NOT EXISTS {{ {_RECEIPTS} }}
+    CALL () {{ WITH $drop_slots AS drop WHERE drop {_SLOTS} DELETE slots }}
+    CALL () {{
+        UNWIND $erased AS ends
+        {_ROWS} row.log = $old_log AND row.sequence >= ends[0] AND row.sequence <= ends[1]
+        DELETE row
+    }}
+    FOREACH (fields IN $new_head |
+        CREATE (new:@head) SET new = fields MERGE (:@tenant {{name: fields.tenant}}))
+    FOREACH (fields IN $changed_head | SET head += fields)
+    FOREACH (_ IN CASE WHEN $drop_head THEN [1] END | DELETE head)
+    FOREACH (data IN $slots | CREATE (:@slots {{key: $key, data: data}}))
+    FOREACH (each IN $rows |
+        CREATE (:@row {{log: $new_log, sequence: each[0], size: each[1], data: each[2]}}))
+    FOREACH (through IN $discarded | CREATE (:@discard {{log: $old_log, through: through}}))
+    FOREACH (fields IN $receipts | CREATE (new:@receipt) SET new = fields)
+    RETURN true"""
+
+_VERSIONS = """
+    MATCH (head:@head) USING INDEX head:@head(key) WHERE head.key IN $keys
+    RETURN head.key, head.version"""
+
+_EXPIRED = f"""
+    {_LOCK_ALL}
+    CALL () {{
+        MATCH (head:@head) USING INDEX SEEK head:@head(expire_time)
+        WHERE 0 < head.expire_time <= $now
+        RETURN head LIMIT $limit
+    }}
+    RETURN head.packed"""
+
+_PURGE = f"""
+    {_LOCK_SWEEPS}
+    MATCH (note:@discard) WITH note, note.log AS log, note.through AS through LIMIT 1
+    CALL (log, through) {{
+        {_ROWS} row.log = log AND row.sequence <= through
+        WITH row LIMIT $chunk DELETE row RETURN count(*) AS removed
+    }}
+    FOREACH (_ IN CASE WHEN removed < $chunk THEN [1] END | DELETE note)
+    RETURN true"""
+
+_DROP_RECEIPTS = f"""
+    {_LOCK_SWEEPS}
+    MATCH (receipt:@receipt) USING INDEX SEEK receipt:@receipt(time) WHERE receipt.time < $before
+    WITH receipt LIMIT $chunk DELETE receipt RETURN count(*)"""
+
+
+class Listing(NamedTuple):
+    """One of the ways to list heads."""
+
+    by_owner: bool
+    newest_first: bool
+    locked: bool
+
+    def query(self) -> str:
+        fields = ["tenant", "owner"] if self.by_owner else ["tenant"]
+        matches = " AND ".join(f"head.{field} = ${field}" for field in fields)
+        fields.append("position")
+        beyond, direction = ("<", "DESC") if self.newest_first else (">", "ASC")
+        order = ", ".join(f"head.{field} {direction}" for field in fields)
+        return f"""
+            {_LOCK_ALL if self.locked else ""}
+            CALL () {{
+                MATCH (head:@head) USING INDEX SEEK head:@head({", ".join(fields)})
+                WHERE {matches} AND head.position {beyond} $after
+                RETURN head, head.position AS position ORDER BY {order} LIMIT $limit
+            }}
+            RETURN position, head.packed"""
+
+
+class Queries:
+    """The queries for one table name."""
+
+    def __init__(self, table: str) -> None:
+        self._table = table
+        self.read_oldest = self._named(_READ % {"order": "ASC"})
+        self.read_newest = self._named(_READ % {"order": "DESC"})
+        self.commit = self._named(_COMMIT)
+        self.versions = self._named(_VERSIONS)
+        self.tenants = self._named("MATCH (tenant:@tenant) RETURN tenant.name")
+        self.expired = self._named(_EXPIRED)
+        self.purge = self._named(_PURGE)
+        self.drop_receipts = self._named(_DROP_RECEIPTS)
+
+    def list_heads(self, listing: Listing) -> str:
+        return self._named(listing.query())
+
+    def _named(self, query: str) -> str:
+        # The hints fix the plans, so planning again as the store grows would only cause pauses.
+        return "CYPHER replan=skip " + " ".join(query.replace("@", f"{self._table}_").split())

@@ -1,0 +1,111 @@
+"""What is particular to Neo4j."""
+
+import pytest
+
+from memorystore_server.engines import EngineOptions, engine_for
+from memorystore_server.engines.neo4j import Neo4jEngine
+from memorystore_server.engines.neo4j.connection import Connection, address_of, driver_for
+from memorystore_server.engines.protocol import MAX_SEQUENCE, Change, Span
+from memorystore_server.errors import SetupError
+from tests.support.heads import KEY, append, create, crowd, next_head, only_on, opened
+from tests.support.stores import new_table_name
+
+only_neo4j = only_on("neo4j")
+
+
+@pytest.fixture
+async def driver(database):
+    async with driver_for(address_of(database.url, EngineOptions()), EngineOptions()) as driver:
+        yield driver
+
+
+async def test_a_given_driver_is_used_and_stays_open(driver, engine, engine_options):
+    async with opened(Neo4jEngine(driver, engine_options)) as embedded:
+        head = await create(embedded)
+    assert (await engine.read(KEY)).head == head
+    await driver.verify_connectivity()
+
+
+async def test_a_newer_schema_is_refused_untouched(database, driver):
+    table = new_table_name()
+    await driver.execute_query(f"CREATE (:{table}_schema {{version: 2}})")
+    with pytest.raises(SetupError, match="newer release"):
+        async with opened(engine_for(database.url, EngineOptions(table))):
+            pass
+    indexes, _, _ = await driver.execute_query("SHOW INDEXES YIELD name")
+    assert not [name for [name] in indexes if name.startswith(table)]
+
+
+async def test_the_script_makes_a_schema_that_is_accepted(database, driver):
+    engine = engine_for(database.url, EngineOptions(new_table_name(), initialize_schema=False))
+    for statement in engine.schema().split(";\n")[:-1]:
+        await driver.execute_query(statement)
+    async with opened(engine):
+        assert await engine.versions([KEY]) == {}
+
+
+async def test_tls_checks_the_server(database, engine_options):
+    if not database.can_restart:
+        pytest.skip("needs the local server's certificate")
+    url = database.url.replace("neo4j:", "neo4j+s:")
+    trusted = engine_for(f"{url}?ca_file={database.certificates.ca}", engine_options)
+    async with opened(trusted):
+        await create(trusted)
+    with pytest.raises(SetupError, match="TLS"):
+        async with opened(engine_for(url, engine_options)):
+            pass
+
+
+@pytest.mark.parametrize("rest", ["h?tls=true", "me:sec/ret@h", "h:port", "a,b", "h?ca_file=/no"])
+def test_a_bad_url_is_refused_and_not_quoted(rest):
+    with pytest.raises(SetupError, match="URL") as refusal:
+        engine_for(f"neo4j://{rest}", EngineOptions())
+    assert rest not in str(refusal.value)
+
+
+async def test_the_lock_of_a_read_writes_nothing(driver, engine):
+    async def last_transaction():
+        async with driver.session() as session:
+            await (await session.run("RETURN 1")).consume()
+            return (await session.last_bookmarks()).raw_values
+
+    before_commit = await last_transaction()
+    await create(engine)
+    after_commit = await last_transaction()
+    await engine.read(KEY)
+    assert before_commit != after_commit == await last_transaction()
+
+
+async def test_no_query_costs_more_in_a_larger_store(driver, engine):
+    def hits(step):
+        return step.get("dbHits", 0) + sum(map(hits, step.get("children", ())))
+
+    async def costs(head, sequence):
+        counts = []
+
+        async def profile(_, query, **parameters):
+            records, summary, _ = await driver.execute_query(f"PROFILE {query}", parameters)
+            counts.append(hits(summary.profile))
+            return [record.values() for record in records]
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Connection, "run", profile)
+            for newest_first in True, False:
+                await engine.read(KEY, Span(0, MAX_SEQUENCE, 5, 2**20, newest_first), slots=True)
+                for owner in "ada", None:
+                    await engine.list_heads(
+                        KEY.tenant, owner, after=None, newest_first=newest_first, limit=1
+                    )
+            await engine.expired(10, 1)
+            await engine.versions([KEY])
+            change = Change(KEY, head, next_head(head), edited=[(1, b"")], added=[(sequence, b"")])
+            assert await engine.commit(change)
+        return change.after, counts
+
+    head = await create(engine, rows=[(each, b"row") for each in range(1, 10)], owner="ada")
+    head, small = await costs(head, 10)
+    head = await append(engine, head, [(each, b"row") for each in range(11, 2000)])
+    await crowd(engine, 50)
+    _, large = await costs(head, 2000)
+    assert min(small) > 0
+    assert max(after - before for before, after in zip(small, large, strict=True)) < 20

@@ -1,0 +1,45 @@
+"""MongoDB from conda-forge, as a replica set of one."""
+
+from pathlib import Path
+
+from pymongo import MongoClient
+
+from tests.support.databases import LocalDatabase
+from tests.support.databases.certificates import issue_certificates
+from tests.support.databases.processes import Daemon, accepts_connections, conda_install, free_ports
+
+
+class Mongo(LocalDatabase):
+    def __init__(self, name: str, directory: Path, *, replica_set: bool = True) -> None:
+        programs = conda_install("mongodb", "mongodb=8", "mongod")
+        [self.port] = free_ports(1)
+        super().__init__(name, f"mongodb://127.0.0.1:{self.port}/memorystore")
+        self.certificates = issue_certificates(directory)
+        self._replica_set = replica_set
+        (directory / "data").mkdir()
+        command = [programs / "mongod", "--dbpath", "data", "--wiredTigerCacheSizeGB", "0.5"]
+        command += ["--bind_ip", "127.0.0.1", "--port", self.port, "--nounixsocket", "--quiet"]
+        command += ["--setParameter", "diagnosticDataCollectionEnabled=false"]
+        command += ["--tlsMode", "allowTLS", "--tlsAllowConnectionsWithoutCertificates"]
+        command += ["--tlsCertificateKeyFile", self.certificates.key_and_certificate]
+        command += ["--tlsCAFile", self.certificates.ca]
+        command += ["--replSet", "rs0"] if replica_set else []
+        self._daemon = Daemon(command, directory / "mongodb.log")
+
+    def start(self) -> None:
+        self._daemon.start()
+        self._daemon.wait_until(lambda: accepts_connections(self.port) and self._takes_writes())
+
+    def stop(self) -> None:
+        self._daemon.stop()
+
+    def _takes_writes(self) -> bool:
+        with MongoClient[dict[str, object]](self.url, directConnection=True) as client:
+            hello = client.admin.command("hello")
+            if self._replica_set and "setName" not in hello:
+                members = [{"_id": 0, "host": f"127.0.0.1:{self.port}"}]
+                client.admin.command("replSetInitiate", {"_id": "rs0", "members": members})
+            return bool(hello["isWritablePrimary"])
+
+
+create = Mongo
