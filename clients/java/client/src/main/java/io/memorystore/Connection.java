@@ -1,0 +1,104 @@
+package io.memorystore;
+
+import com.google.protobuf.Message;
+import io.grpc.CallOptions;
+import io.grpc.Deadline;
+import io.grpc.ManagedChannel;
+import io.grpc.MethodDescriptor;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import io.grpc.stub.ClientCalls;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.UUID;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
+
+/** A channel with the rules for deadlines, retries and request ids. */
+record Connection(ManagedChannel channel, String address, Duration timeout) {
+  private static final long FIRST_PAUSE_MILLIS = 50;
+  private static final long LONGEST_PAUSE_MILLIS = 1000;
+
+  static Duration requirePositive(Duration timeout) {
+    if (timeout.isNegative() || timeout.isZero()) {
+      throw new IllegalArgumentException("the timeout must be positive");
+    }
+    return timeout;
+  }
+
+  Connection withTimeout(Duration timeout) {
+    return new Connection(channel, address, requirePositive(timeout));
+  }
+
+  Deadline deadline() {
+    return Deadline.after(TimeUnit.NANOSECONDS.convert(timeout), TimeUnit.NANOSECONDS);
+  }
+
+  <Q, R> R call(MethodDescriptor<Q, R> method, Q request) {
+    var deadline = deadline();
+    var options = CallOptions.DEFAULT.withDeadline(deadline);
+    return retry(
+        deadline,
+        Connection::isOutage,
+        () -> ClientCalls.blockingUnaryCall(channel, method, options, request));
+  }
+
+  <Q extends Message, R> R write(MethodDescriptor<Q, R> method, Q request) {
+    var requestId = request.getDescriptorForType().findFieldByName("request_id");
+    if (request.hasField(requestId)) {
+      return call(method, request);
+    }
+    @SuppressWarnings("unchecked") // A message's builder builds its own type.
+    var identified =
+        (Q) request.toBuilder().setField(requestId, UUID.randomUUID().toString()).build();
+    return call(method, identified);
+  }
+
+  <Q, R> StreamCall<R> open(MethodDescriptor<Q, R> method, Q request) {
+    return StreamCall.start(channel.newCall(method, CallOptions.DEFAULT), request);
+  }
+
+  /** Repeats an attempt with jittered backoff until the deadline, or for ever if that is null. */
+  <R> R retry(Deadline deadline, Predicate<Status> isRetried, Supplier<R> attempt) {
+    StatusRuntimeException previous = null;
+    for (long limit = FIRST_PAUSE_MILLIS; ; limit = Math.min(2 * limit, LONGEST_PAUSE_MILLIS)) {
+      try {
+        return attempt.get();
+      } catch (StatusRuntimeException failure) {
+        if (previous != null && failure.getStatus().getCode() == Status.Code.DEADLINE_EXCEEDED) {
+          throw MemoryStoreException.of(address, previous); // It says why time ran out.
+        }
+        long pause = ThreadLocalRandom.current().nextLong(limit / 2, limit);
+        boolean isLate = deadline != null && deadline.timeRemaining(TimeUnit.MILLISECONDS) <= pause;
+        if (isLate || channel.isShutdown() || !isRetried.test(failure.getStatus())) {
+          throw MemoryStoreException.of(address, failure);
+        }
+        previous = failure;
+        // The channel's own backoff grows to two minutes, and has no setting.
+        channel.resetConnectBackoff();
+        sleep(pause);
+      }
+    }
+  }
+
+  /** A connection that breaks during a call can also surface as UNKNOWN, caused by I/O. */
+  static boolean isOutage(Status status) {
+    return status.getCode() == Status.Code.UNAVAILABLE
+        || status.getCode() == Status.Code.UNKNOWN && status.getCause() instanceof IOException;
+  }
+
+  static StatusRuntimeException interrupted(InterruptedException cause) {
+    Thread.currentThread().interrupt();
+    return Status.CANCELLED.withDescription("interrupted").withCause(cause).asRuntimeException();
+  }
+
+  private void sleep(long millis) {
+    try {
+      Thread.sleep(millis);
+    } catch (InterruptedException e) {
+      throw MemoryStoreException.of(address, interrupted(e));
+    }
+  }
+}

@@ -1,0 +1,111 @@
+package io.memorystore;
+
+import io.grpc.Context;
+import io.grpc.Deadline;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import java.util.Iterator;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+
+/**
+ * The events of a watch or an export. The call starts with the first read, and each event is read
+ * once, by one thread. Any thread may close the stream, which ends the iteration.
+ *
+ * @param <T> the event
+ */
+public final class EventStream<T> implements Iterable<T>, AutoCloseable {
+  private final Connection connection;
+  private final Supplier<StreamCall<T>> start;
+  private final Function<T, StreamCall<T>> resume;
+
+  private StreamCall<T> call;
+  private T last;
+  private volatile boolean closed;
+
+  /** {@code resume} starts a call that goes on after an event; null if the RPC cannot. */
+  EventStream(
+      Connection connection, Supplier<StreamCall<T>> start, Function<T, StreamCall<T>> resume) {
+    this.connection = connection;
+    this.start = start;
+    this.resume = resume;
+  }
+
+  /** Returns the events that are still to come. */
+  public Stream<T> stream() {
+    return Stream.generate(this::next).takeWhile(Objects::nonNull).onClose(this::close);
+  }
+
+  @Override
+  public Iterator<T> iterator() {
+    return stream().iterator();
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    dropCall();
+  }
+
+  private T next() {
+    var deadline = isResumable() ? null : connection.deadline();
+    try {
+      last = connection.retry(deadline, this::isRetried, () -> read(deadline)).orElse(null);
+    } catch (MemoryStoreException e) {
+      close();
+      throw e;
+    }
+    if (last == null) {
+      close();
+    }
+    return last;
+  }
+
+  private Optional<T> read(Deadline deadline) {
+    try {
+      var event = currentCall().flatMap(current -> current.next(deadline));
+      if (event.isEmpty() && resume != null) {
+        throw Status.UNAVAILABLE.withDescription("the server ended the watch").asRuntimeException();
+      }
+      return event;
+    } catch (StatusRuntimeException e) {
+      dropCall();
+      if (closed) {
+        return Optional.empty();
+      }
+      throw e;
+    }
+  }
+
+  private boolean isResumable() {
+    return resume != null && last != null;
+  }
+
+  private boolean isRetried(Status status) {
+    if (!isResumable()) {
+      return last == null && Connection.isOutage(status);
+    }
+    // A server or proxy that stops may reset its streams, which reads as CANCELLED.
+    boolean cancelledHere =
+        Thread.currentThread().isInterrupted() || Context.current().isCancelled();
+    return Connection.isOutage(status)
+        || status.getCode() == Status.Code.CANCELLED && !cancelledHere;
+  }
+
+  private synchronized Optional<StreamCall<T>> currentCall() {
+    if (call == null && !closed) {
+      call = last == null ? start.get() : resume.apply(last);
+    }
+    return Optional.ofNullable(call);
+  }
+
+  private synchronized void dropCall() {
+    if (call != null) {
+      call.cancel();
+      call = null;
+    }
+  }
+}

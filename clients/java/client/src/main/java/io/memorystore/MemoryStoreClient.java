@@ -1,0 +1,224 @@
+package io.memorystore;
+
+import io.memorystore.v1.AppendMessagesRequest;
+import io.memorystore.v1.AppendMessagesResponse;
+import io.memorystore.v1.ChatMessage;
+import io.memorystore.v1.ContextWindow;
+import io.memorystore.v1.Conversation;
+import io.memorystore.v1.DeleteConversationRequest;
+import io.memorystore.v1.DeleteConversationResponse;
+import io.memorystore.v1.EraseOwnerRequest;
+import io.memorystore.v1.EraseOwnerResponse;
+import io.memorystore.v1.ExportOwnerRequest;
+import io.memorystore.v1.ExportOwnerResponse;
+import io.memorystore.v1.ForkConversationRequest;
+import io.memorystore.v1.ForkConversationResponse;
+import io.memorystore.v1.GetConversationRequest;
+import io.memorystore.v1.GetConversationResponse;
+import io.memorystore.v1.GetWindowRequest;
+import io.memorystore.v1.GetWindowResponse;
+import io.memorystore.v1.ListConversationsRequest;
+import io.memorystore.v1.ListConversationsResponse;
+import io.memorystore.v1.ListMessagesRequest;
+import io.memorystore.v1.ListMessagesResponse;
+import io.memorystore.v1.MemoryStoreGrpc;
+import io.memorystore.v1.RemoveMessagesRequest;
+import io.memorystore.v1.RemoveMessagesResponse;
+import io.memorystore.v1.ReplaceMessagesRequest;
+import io.memorystore.v1.ReplaceMessagesResponse;
+import io.memorystore.v1.SaveSummaryRequest;
+import io.memorystore.v1.SaveSummaryResponse;
+import io.memorystore.v1.SearchHit;
+import io.memorystore.v1.SearchMessagesRequest;
+import io.memorystore.v1.SearchMessagesResponse;
+import io.memorystore.v1.UpdateConversationRequest;
+import io.memorystore.v1.UpdateConversationResponse;
+import io.memorystore.v1.UpdateMessageRequest;
+import io.memorystore.v1.UpdateMessageResponse;
+import io.memorystore.v1.WatchConversationRequest;
+import io.memorystore.v1.WatchConversationResponse;
+import io.memorystore.v1.WindowOptions;
+import java.time.Duration;
+import java.util.List;
+
+/**
+ * A connection to a MemoryStore server. It is thread-safe: make one and share it.
+ *
+ * <p>Each RPC is a blocking method of the same name. A call is repeated while the server is
+ * unavailable, until its timeout. A write without a request id gets one, so that it is stored once
+ * however often it is sent. A call that fails throws {@link MemoryStoreException}.
+ */
+public final class MemoryStoreClient implements AutoCloseable {
+  private final Connection connection;
+
+  MemoryStoreClient(Connection connection) {
+    this.connection = connection;
+  }
+
+  /** Returns a client that is configured by the {@code MEMORYSTORE_*} environment variables. */
+  public static MemoryStoreClient create() {
+    return builder().build();
+  }
+
+  /** Returns a builder, whose settings win over the environment. */
+  public static MemoryStoreClientBuilder builder() {
+    return new MemoryStoreClientBuilder();
+  }
+
+  /** Returns a client with another timeout on the same connection. Closing either closes both. */
+  public MemoryStoreClient withTimeout(Duration timeout) {
+    return new MemoryStoreClient(connection.withTimeout(timeout));
+  }
+
+  /** Adds messages to a conversation. Short for {@link #appendMessages}. */
+  public AppendMessagesResponse append(String conversationId, ChatMessage... messages) {
+    return appendMessages(
+        AppendMessagesRequest.newBuilder()
+            .setConversationId(conversationId)
+            .addAllMessages(List.of(messages))
+            .build());
+  }
+
+  /** Returns the newest turns within the conversation's capacity. Short for {@link #getWindow}. */
+  public ContextWindow window(String conversationId) {
+    return window(conversationId, WindowOptions.getDefaultInstance());
+  }
+
+  /** Returns the newest turns within the given budgets. Short for {@link #getWindow}. */
+  public ContextWindow window(String conversationId, WindowOptions options) {
+    var request =
+        GetWindowRequest.newBuilder().setConversationId(conversationId).setWindowOptions(options);
+    return getWindow(request.build()).getWindow();
+  }
+
+  /** Adds messages to the end of the log, creating the conversation if need be. */
+  public AppendMessagesResponse appendMessages(AppendMessagesRequest request) {
+    return connection.write(MemoryStoreGrpc.getAppendMessagesMethod(), request);
+  }
+
+  /** Returns what to send to the model. */
+  public GetWindowResponse getWindow(GetWindowRequest request) {
+    return connection.call(MemoryStoreGrpc.getGetWindowMethod(), request);
+  }
+
+  /** Lists the raw log. The system message and the summary are on the first page. */
+  public Paged<ListMessagesResponse, ChatMessage> listMessages(ListMessagesRequest request) {
+    return new Paged<>(
+        request.getPageToken(),
+        token ->
+            connection.call(
+                MemoryStoreGrpc.getListMessagesMethod(),
+                request.toBuilder().setPageToken(token).build()),
+        ListMessagesResponse::getNextPageToken,
+        ListMessagesResponse::getMessagesList);
+  }
+
+  /** Edits or redacts one message in place. */
+  public UpdateMessageResponse updateMessage(UpdateMessageRequest request) {
+    return connection.write(MemoryStoreGrpc.getUpdateMessageMethod(), request);
+  }
+
+  /** Replaces the whole content, or all that follows a sequence. */
+  public ReplaceMessagesResponse replaceMessages(ReplaceMessagesRequest request) {
+    return connection.write(MemoryStoreGrpc.getReplaceMessagesMethod(), request);
+  }
+
+  /** Removes messages, or empties a slot. */
+  public RemoveMessagesResponse removeMessages(RemoveMessagesRequest request) {
+    return connection.write(MemoryStoreGrpc.getRemoveMessagesMethod(), request);
+  }
+
+  /** Stores a summary that stands for the older log in windows. */
+  public SaveSummaryResponse saveSummary(SaveSummaryRequest request) {
+    return connection.write(MemoryStoreGrpc.getSaveSummaryMethod(), request);
+  }
+
+  /** Returns a conversation's state, without messages. */
+  public GetConversationResponse getConversation(GetConversationRequest request) {
+    return connection.call(MemoryStoreGrpc.getGetConversationMethod(), request);
+  }
+
+  /** Changes owner, title, metadata or settings. */
+  public UpdateConversationResponse updateConversation(UpdateConversationRequest request) {
+    return connection.write(MemoryStoreGrpc.getUpdateConversationMethod(), request);
+  }
+
+  /** Deletes a conversation with all that it holds. */
+  public DeleteConversationResponse deleteConversation(DeleteConversationRequest request) {
+    return connection.write(MemoryStoreGrpc.getDeleteConversationMethod(), request);
+  }
+
+  /** Copies a conversation to a new id. */
+  public ForkConversationResponse forkConversation(ForkConversationRequest request) {
+    return connection.write(MemoryStoreGrpc.getForkConversationMethod(), request);
+  }
+
+  /**
+   * Follows a conversation until the stream is closed. Only the first event must come within the
+   * timeout. From then on the watch outlasts any outage, and resumes after its last event.
+   */
+  public EventStream<WatchConversationResponse> watchConversation(
+      WatchConversationRequest request) {
+    var method = MemoryStoreGrpc.getWatchConversationMethod();
+    return new EventStream<>(
+        connection,
+        () -> connection.open(method, request),
+        last ->
+            connection.open(
+                method,
+                request.toBuilder().setAfterEtag(last.getConversation().getEtag()).build()));
+  }
+
+  /** Lists conversations, the last written first. */
+  public Paged<ListConversationsResponse, Conversation> listConversations(
+      ListConversationsRequest request) {
+    return new Paged<>(
+        request.getPageToken(),
+        token ->
+            connection.call(
+                MemoryStoreGrpc.getListConversationsMethod(),
+                request.toBuilder().setPageToken(token).build()),
+        ListConversationsResponse::getNextPageToken,
+        ListConversationsResponse::getConversationsList);
+  }
+
+  /** Finds messages by their words, the last written first. */
+  public Paged<SearchMessagesResponse, SearchHit> searchMessages(SearchMessagesRequest request) {
+    return new Paged<>(
+        request.getPageToken(),
+        token ->
+            connection.call(
+                MemoryStoreGrpc.getSearchMessagesMethod(),
+                request.toBuilder().setPageToken(token).build()),
+        SearchMessagesResponse::getNextPageToken,
+        SearchMessagesResponse::getHitsList);
+  }
+
+  /**
+   * Streams all of an owner's conversations. The timeout applies to each event. An export that
+   * breaks off after its first event throws.
+   */
+  public EventStream<ExportOwnerResponse> exportOwner(ExportOwnerRequest request) {
+    return new EventStream<>(
+        connection, () -> connection.open(MemoryStoreGrpc.getExportOwnerMethod(), request), null);
+  }
+
+  /** Removes all of an owner's conversations. */
+  public EraseOwnerResponse eraseOwner(EraseOwnerRequest request) {
+    return connection.call(MemoryStoreGrpc.getEraseOwnerMethod(), request);
+  }
+
+  /**
+   * Returns the generated stub, with this client's connection and token but no timeout or retries.
+   * Its {@code getChannel()} serves the future and async stubs.
+   */
+  public MemoryStoreGrpc.MemoryStoreBlockingStub stub() {
+    return MemoryStoreGrpc.newBlockingStub(connection.channel());
+  }
+
+  /** Closes the connection. Calls in progress fail. */
+  @Override
+  public void close() {
+    connection.channel().shutdownNow();
+  }
+}

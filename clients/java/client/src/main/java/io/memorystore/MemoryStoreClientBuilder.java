@@ -1,0 +1,149 @@
+package io.memorystore;
+
+import io.grpc.ChannelCredentials;
+import io.grpc.Grpc;
+import io.grpc.InsecureChannelCredentials;
+import io.grpc.Metadata;
+import io.grpc.TlsChannelCredentials;
+import io.grpc.stub.MetadataUtils;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Locale;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.concurrent.TimeUnit;
+
+/** The settings of a client. Each that is not set comes from its environment variable. */
+public final class MemoryStoreClientBuilder {
+  private static final int MAX_RESPONSE_BYTES = 128 << 20;
+  private static final int KEEPALIVE_SECONDS = 20;
+
+  private String address = variable("ADDRESS").orElse("127.0.0.1:50051");
+  private String token = variable("TOKEN").orElse("");
+  private Boolean tls;
+  private Path caFile;
+  private Path clientCertFile;
+  private Path clientKeyFile;
+  private Duration timeout = Duration.ofSeconds(30);
+
+  MemoryStoreClientBuilder() {}
+
+  /** Sets {@code HOST:PORT}. Default: {@code MEMORYSTORE_ADDRESS}, or {@code 127.0.0.1:50051}. */
+  public MemoryStoreClientBuilder address(String address) {
+    this.address = Objects.requireNonNull(address, "address");
+    return this;
+  }
+
+  /** Sets the API key or JWT; empty sends none. Default: {@code MEMORYSTORE_TOKEN}. */
+  public MemoryStoreClientBuilder token(String token) {
+    this.token = Objects.requireNonNull(token, "token");
+    return this;
+  }
+
+  /** Turns TLS on or off. Default: on if {@code MEMORYSTORE_TLS} is true or a TLS file is set. */
+  public MemoryStoreClientBuilder tls(boolean tls) {
+    this.tls = tls;
+    return this;
+  }
+
+  /** Trusts this PEM file instead of the JVM's roots. Default: {@code MEMORYSTORE_CA_FILE}. */
+  public MemoryStoreClientBuilder caFile(Path caFile) {
+    this.caFile = Objects.requireNonNull(caFile, "caFile");
+    return this;
+  }
+
+  /** Sets the PEM certificate for mutual TLS. Default: {@code MEMORYSTORE_CLIENT_CERT_FILE}. */
+  public MemoryStoreClientBuilder clientCertFile(Path clientCertFile) {
+    this.clientCertFile = Objects.requireNonNull(clientCertFile, "clientCertFile");
+    return this;
+  }
+
+  /** Sets that certificate's PKCS #8 PEM key. Default: {@code MEMORYSTORE_CLIENT_KEY_FILE}. */
+  public MemoryStoreClientBuilder clientKeyFile(Path clientKeyFile) {
+    this.clientKeyFile = Objects.requireNonNull(clientKeyFile, "clientKeyFile");
+    return this;
+  }
+
+  /** Sets how long a call may take, retries included. Default: 30 seconds. */
+  public MemoryStoreClientBuilder timeout(Duration timeout) {
+    this.timeout = Connection.requirePositive(timeout);
+    return this;
+  }
+
+  /**
+   * Returns the client, which connects on its first call.
+   *
+   * @throws IllegalArgumentException if a setting is invalid
+   * @throws UncheckedIOException if a TLS file cannot be read
+   */
+  public MemoryStoreClient build() {
+    var channel =
+        Grpc.newChannelBuilder(address, credentials())
+            .intercept(MetadataUtils.newAttachHeadersInterceptor(headers()))
+            .maxInboundMessageSize(MAX_RESPONSE_BYTES)
+            .keepAliveTime(KEEPALIVE_SECONDS, TimeUnit.SECONDS)
+            .build();
+    return new MemoryStoreClient(new Connection(channel, address, timeout));
+  }
+
+  private Metadata headers() {
+    // gRPC would drop such a header, and log its value.
+    if (!token.matches("\\p{Graph}*")) {
+      throw new IllegalArgumentException("the token must be printable ASCII without spaces");
+    }
+    var headers = new Metadata();
+    if (!token.isEmpty()) {
+      var key = Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
+      headers.put(key, "Bearer " + token);
+    }
+    return headers;
+  }
+
+  private ChannelCredentials credentials() {
+    if (Boolean.FALSE.equals(tls)) {
+      if (caFile != null || clientCertFile != null || clientKeyFile != null) {
+        throw new IllegalArgumentException("a TLS file is set, but TLS is turned off");
+      }
+      return InsecureChannelCredentials.create();
+    }
+    var ca = file(caFile, "CA_FILE");
+    var cert = file(clientCertFile, "CLIENT_CERT_FILE");
+    var key = file(clientKeyFile, "CLIENT_KEY_FILE");
+    if (cert.isPresent() != key.isPresent()) {
+      throw new IllegalArgumentException("mutual TLS needs both a client certificate and its key");
+    }
+    if (tls == null && !tlsVariable() && ca.isEmpty() && cert.isEmpty()) {
+      return InsecureChannelCredentials.create();
+    }
+    var credentials = TlsChannelCredentials.newBuilder();
+    try {
+      if (ca.isPresent()) {
+        credentials.trustManager(ca.get().toFile());
+      }
+      if (cert.isPresent()) {
+        credentials.keyManager(cert.get().toFile(), key.get().toFile());
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException("cannot read a TLS file: " + e.getMessage(), e);
+    }
+    return credentials.build();
+  }
+
+  private static boolean tlsVariable() {
+    return switch (variable("TLS").orElse("false").toLowerCase(Locale.ROOT)) {
+      case "true", "1" -> true;
+      case "false", "0" -> false;
+      default -> throw new IllegalArgumentException("MEMORYSTORE_TLS must be true, false, 1 or 0");
+    };
+  }
+
+  private static Optional<Path> file(Path given, String name) {
+    return Optional.ofNullable(given).or(() -> variable(name).map(Path::of));
+  }
+
+  private static Optional<String> variable(String name) {
+    return Optional.ofNullable(System.getenv("MEMORYSTORE_" + name)).filter(v -> !v.isEmpty());
+  }
+}

@@ -1,0 +1,66 @@
+package io.memorystore;
+
+import io.memorystore.v1.ChatMessage;
+import io.memorystore.v1.Native;
+import io.memorystore.v1.Part;
+import io.memorystore.v1.Role;
+import io.memorystore.v1.ToolCall;
+import io.memorystore.v1.ToolResult;
+import java.util.stream.Collectors;
+
+/** Short ways to make and read the common messages. {@code toBuilder()} adds the rest. */
+public final class Messages {
+  private Messages() {}
+
+  /** Returns a system message, which replaces the conversation's present one. */
+  public static ChatMessage system(String text) {
+    return message(Role.ROLE_SYSTEM, Part.newBuilder().setText(text));
+  }
+
+  /** Returns an instruction that keeps its place in the log. */
+  public static ChatMessage developer(String text) {
+    return message(Role.ROLE_DEVELOPER, Part.newBuilder().setText(text));
+  }
+
+  /** Returns what the person said. */
+  public static ChatMessage user(String text) {
+    return message(Role.ROLE_USER, Part.newBuilder().setText(text));
+  }
+
+  /** Returns what the model said. */
+  public static ChatMessage assistant(String text) {
+    return message(Role.ROLE_ASSISTANT, Part.newBuilder().setText(text));
+  }
+
+  /** Returns the model's request to run a tool. */
+  public static ChatMessage toolCall(String id, String name, String arguments) {
+    var call = ToolCall.newBuilder().setId(id).setName(name).setArguments(arguments);
+    return message(Role.ROLE_ASSISTANT, Part.newBuilder().setToolCall(call));
+  }
+
+  /** Returns what a tool answered. */
+  public static ChatMessage toolResult(String callId, String name, String text) {
+    var result =
+        ToolResult.newBuilder()
+            .setCallId(callId)
+            .setName(name)
+            .addParts(Part.newBuilder().setText(text));
+    return message(Role.ROLE_TOOL, Part.newBuilder().setToolResult(result));
+  }
+
+  /** Returns a provider's own message, from which the server fills in role and parts. */
+  public static ChatMessage fromNative(String format, String json) {
+    return ChatMessage.newBuilder()
+        .setNative(Native.newBuilder().setFormat(format).setJson(json))
+        .build();
+  }
+
+  /** Returns a message's text parts, joined. */
+  public static String text(ChatMessage message) {
+    return message.getPartsList().stream().map(Part::getText).collect(Collectors.joining());
+  }
+
+  private static ChatMessage message(Role role, Part.Builder part) {
+    return ChatMessage.newBuilder().setRole(role).addParts(part).build();
+  }
+}

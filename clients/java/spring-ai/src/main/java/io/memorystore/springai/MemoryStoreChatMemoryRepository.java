@@ -1,0 +1,88 @@
+package io.memorystore.springai;
+
+import io.memorystore.MemoryStoreClient;
+import io.memorystore.v1.ChatMessage;
+import io.memorystore.v1.Conversation;
+import io.memorystore.v1.ListConversationsRequest;
+import io.memorystore.v1.ListMessagesRequest;
+import io.memorystore.v1.ReplaceMessagesRequest;
+import java.util.ArrayList;
+import java.util.List;
+import org.springframework.ai.chat.memory.ChatMemoryRepository;
+import org.springframework.ai.chat.messages.Message;
+
+/**
+ * Whole conversations, read and replaced. Under {@code MessageWindowChatMemory}, which saves a
+ * trimmed window on every turn, it loses older history and other agents' writes: an agent should
+ * use {@link MemoryStoreChatMemory}.
+ */
+public final class MemoryStoreChatMemoryRepository implements ChatMemoryRepository {
+  private static final int PAGE_SIZE = 1000;
+
+  private final OwnerScope scope;
+
+  /** Creates a repository that names no owner. */
+  public MemoryStoreChatMemoryRepository(MemoryStoreClient client) {
+    this(new OwnerScope(client, ""));
+  }
+
+  private MemoryStoreChatMemoryRepository(OwnerScope scope) {
+    this.scope = scope;
+  }
+
+  /** Returns a repository that lists and writes as this owner, and refuses another's. */
+  public MemoryStoreChatMemoryRepository withOwner(String owner) {
+    return new MemoryStoreChatMemoryRepository(scope.withOwner(owner));
+  }
+
+  @Override
+  public List<String> findConversationIds() {
+    var request =
+        ListConversationsRequest.newBuilder().setOwner(scope.owner()).setPageSize(PAGE_SIZE);
+    return scope.client().listConversations(request.build()).stream()
+        .map(Conversation::getId)
+        .toList();
+  }
+
+  /** Returns the system message and the whole log. */
+  @Override
+  public List<Message> findByConversationId(String conversationId) {
+    var request =
+        ListMessagesRequest.newBuilder().setConversationId(conversationId).setPageSize(PAGE_SIZE);
+    var pages = scope.client().listMessages(request.build()).pages().toList();
+    pages.forEach(page -> scope.check(page.getConversation()));
+
+    var first = pages.get(0);
+    if (wasReplaced(first.getConversation(), pages.get(pages.size() - 1).getConversation())) {
+      return findByConversationId(conversationId);
+    }
+    var messages = new ArrayList<ChatMessage>();
+    if (first.hasSystemMessage()) {
+      messages.add(first.getSystemMessage());
+    }
+    pages.forEach(page -> messages.addAll(page.getMessagesList()));
+    return MessageReader.read(messages);
+  }
+
+  /** Replaces the whole conversation, atomically. */
+  @Override
+  public void saveAll(String conversationId, List<Message> messages) {
+    var request =
+        ReplaceMessagesRequest.newBuilder()
+            .setConversationId(conversationId)
+            .setOwner(scope.owner())
+            .addAllMessages(MessageWriter.write(messages));
+    scope.client().replaceMessages(request.build());
+  }
+
+  @Override
+  public void deleteByConversationId(String conversationId) {
+    scope.delete(conversationId);
+  }
+
+  /** A replacement between two pages would join the old log's start to the new log. */
+  private static boolean wasReplaced(Conversation before, Conversation after) {
+    return after.getFirstSequence() > before.getLastSequence()
+        || !after.getCreateTime().equals(before.getCreateTime());
+  }
+}

@@ -1,0 +1,47 @@
+package io.memorystore.tests;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowableOfType;
+
+import io.memorystore.MemoryStoreClient;
+import io.memorystore.MemoryStoreException;
+import io.memorystore.Messages;
+import io.memorystore.v1.ChatMessage;
+import io.memorystore.v1.ListMessagesRequest;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
+
+final class Support {
+  private Support() {}
+
+  static List<ChatMessage> log(MemoryStoreClient client, String conversationId) {
+    var request = ListMessagesRequest.newBuilder().setConversationId(conversationId).build();
+    return client.listMessages(request).stream().toList();
+  }
+
+  static List<String> texts(List<ChatMessage> messages) {
+    return messages.stream().map(Messages::text).toList();
+  }
+
+  static MemoryStoreException failureOf(ThrowingCallable call) {
+    var failure = catchThrowableOfType(MemoryStoreException.class, call);
+    assertThat(failure).isNotNull();
+    return failure;
+  }
+
+  /** Runs a command that must succeed, and returns its standard output. */
+  static String run(Path directory, Map<String, String> environment, String... command)
+      throws IOException, InterruptedException {
+    var errors = Files.createTempFile(directory, "stderr", ".log");
+    var builder = new ProcessBuilder(command).directory(directory.toFile());
+    builder.environment().putAll(environment);
+    var process = builder.redirectError(errors.toFile()).start();
+    var output = new String(process.getInputStream().readAllBytes());
+    assertThat(process.waitFor()).as("%s%s", output, Files.readString(errors)).isZero();
+    return output;
+  }
+}

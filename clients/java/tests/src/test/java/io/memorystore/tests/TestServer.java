@@ -1,0 +1,103 @@
+package io.memorystore.tests;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.memorystore.MemoryStoreClient;
+import io.memorystore.MemoryStoreClientBuilder;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+
+/** A real {@code memorystore serve} on a free loopback port. */
+final class TestServer implements AutoCloseable {
+  private static MemoryStoreClient sharedClient;
+  private static TestServer shared;
+
+  final int port;
+  private final List<String> command = new ArrayList<>(List.of("memorystore", "serve"));
+  private Process process;
+
+  TestServer(String... flags) {
+    port = freePort();
+    command.addAll(List.of("--listen", address(), "--log-level", "warning"));
+    command.addAll(List.of(flags));
+    start();
+  }
+
+  /** One server for the tests that neither stop nor configure theirs. */
+  static synchronized TestServer shared() {
+    if (shared == null) {
+      shared = new TestServer("--db", ":memory:");
+      sharedClient = shared.client().build();
+      Runtime.getRuntime().addShutdownHook(new Thread(shared::close));
+    }
+    return shared;
+  }
+
+  static MemoryStoreClient sharedClient() {
+    shared();
+    return sharedClient;
+  }
+
+  static int freePort() {
+    try (var socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
+      return socket.getLocalPort();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  String address() {
+    return "127.0.0.1:" + port;
+  }
+
+  MemoryStoreClientBuilder client() {
+    return MemoryStoreClient.builder().address(address());
+  }
+
+  void start() {
+    try {
+      process = new ProcessBuilder(command).redirectErrorStream(true).start();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    var output = process.inputReader();
+    var relay = new Thread(() -> output.lines().forEach(System.err::println));
+    relay.setDaemon(true);
+    relay.start();
+    while (!isListening()) {
+      var exit = process.onExit().completeOnTimeout(null, 100, TimeUnit.MILLISECONDS).join();
+      assertThat(exit).as("the server exited on starting").isNull();
+    }
+  }
+
+  /** Sends SIGTERM. */
+  void stop() {
+    process.toHandle().destroy();
+    process.onExit().join();
+  }
+
+  /** Sends SIGKILL. */
+  void kill() {
+    process.toHandle().destroyForcibly();
+    process.onExit().join();
+  }
+
+  @Override
+  public void close() {
+    kill();
+  }
+
+  private boolean isListening() {
+    try (var socket = new Socket(InetAddress.getLoopbackAddress(), port)) {
+      return socket.isConnected();
+    } catch (IOException e) {
+      return false;
+    }
+  }
+}
