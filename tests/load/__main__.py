@@ -1,0 +1,66 @@
+"""`make bench`: runs benchmark suites under ghz, and prints Markdown."""
+
+import os
+import platform
+from pathlib import Path
+from types import SimpleNamespace
+
+import click
+import grpc
+
+from tests.load import core, engines, erasure, scaling, targets
+from tests.support.databases import NAMES
+
+SUITES = {
+    "core": core.bench,
+    "scaling": scaling.bench,
+    "erasure": erasure.bench,
+    "size": scaling.bench_size,
+}
+
+
+@click.command()
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
+@click.option("--engine", "names", multiple=True, type=click.Choice(NAMES[1:]), help="Measure it.")
+@click.option("--target", metavar="HOST:PORT", help="Measure a server that is running already.")
+@click.option("--scenario", "scenarios", multiple=True, type=click.Choice(core.SCENARIOS))
+@click.option(
+    "--callers", multiple=True, type=click.IntRange(1), default=[1, 64], show_default=True
+)
+@click.option("--messages", type=click.IntRange(10_000), default=1_000_000, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+@click.option(
+    "--seconds", type=float, default=3, show_default=True, help="About how long a round is."
+)
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".tools/bench",
+    show_default=True,
+    help="Where filled databases are kept for the next run.",
+)
+def main(suites, names, target, scenarios, rounds, seconds, **settings):
+    """Run SUITES, by default core and scaling.
+
+    With --target, the scenarios write to conversations named bench-*, with MEMORYSTORE_TOKEN as
+    their credential.
+    """
+    length = {"rounds": rounds, "seconds": seconds}
+    run = SimpleNamespace(length=length, scenarios=scenarios or core.SCENARIOS, **settings)
+    print(
+        f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, "
+        f"Python {platform.python_version()}, grpcio {grpc.__version__}"
+    )
+    if target:
+        server = targets.Target(target)
+        server.token = os.environ.get("MEMORYSTORE_TOKEN")
+        core.table(run, server, {})
+        return
+    run.data.mkdir(parents=True, exist_ok=True)
+    for suite in suites or ([] if names else ["core", "scaling"]):
+        SUITES[suite](run)
+    for name in names:
+        engines.bench(run, name)
+
+
+main(prog_name="make bench ARGS=")

@@ -1,0 +1,44 @@
+"""What other callers feel while a whole store's worth of messages is erased."""
+
+import shutil
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from memorystore import Client
+from tests.load import ghz, report, seed, targets
+from tests.load.core import stored
+
+CALLS_A_SECOND = 500
+_CALLS_A_RUN = 5000
+_LONGEST_SECONDS = 3600
+
+
+def bench(run):
+    with tempfile.TemporaryDirectory(dir=run.data) as directory:
+        copy = shutil.copy(stored(run, run.messages), directory)
+        with (
+            targets.memorystore(copy) as server,
+            Client(server.address, timeout=_LONGEST_SECONDS) as client,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            others = ghz.Case(server, "turn", 16, {"conversation_id": "other-{{randomInt 0 1000}}"})
+            usual, during = ghz.Result(), ghz.Result()
+            _load(others, ghz.Result())
+            for _ in range(run.length["rounds"]):
+                _load(others, usual)
+            started = time.monotonic()
+            erasure = pool.submit(client.erase_owner, seed.OWNER)
+            while not erasure.done():
+                _load(others, during)
+            seconds = time.monotonic() - started
+            if erasure.result() != run.messages // seed.LENGTH:
+                raise SystemExit(f"{erasure.result()} conversations were erased")
+
+    report.goals(f"Erasing {run.messages:,} messages beside {CALLS_A_SECOND} turns a second")
+    what = f"p99 in its {seconds:.0f} s ({during.ms(99):.1f} ms) / usual ({usual.ms(99):.1f} ms)"
+    report.at_most(what, during.ms(99) / usual.ms(99), 3)
+
+
+def _load(case, result):
+    result.latencies += ghz.run(case, _CALLS_A_RUN, rps=CALLS_A_SECOND)[1]

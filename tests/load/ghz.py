@@ -1,0 +1,125 @@
+"""Runs ghz on the files in scenarios/, and compares cases in interleaved rounds."""
+
+import json
+import statistics
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.load.targets import Target
+
+SCENARIOS = Path(__file__).with_name("scenarios")
+MIX = {"window": 0.8, "append": 0.2}
+_WARM_UP_CALLS = 640
+
+
+@dataclass
+class Case:
+    target: Target
+    # A file of scenarios/, or "mix".
+    scenario: str
+    callers: int = 64
+    # Fields of the request to replace.
+    data: dict = field(default_factory=dict)
+    # Makes a context that lasts for each run.
+    during: object = nullcontext
+
+
+@dataclass
+class Result:
+    rates: list = field(default_factory=list)
+    latencies: list = field(default_factory=list)
+    cpu_seconds: float = 0
+    # What the search index took afterwards, to catch up.
+    later_cpu_seconds: float = 0
+    peak_bytes: int = 0
+
+    @property
+    def rate(self):
+        return statistics.median(self.rates)
+
+    def ms(self, percentile):
+        return statistics.quantiles(self.latencies, n=100)[percentile - 1] / 1e6
+
+    def microseconds_per_call(self, seconds):
+        return seconds * 1e6 / len(self.latencies)
+
+
+def compare(cases, *, rounds, seconds):
+    """Run each case in turn, several times over, so that the machine's moods hit all alike."""
+    calls = {}
+    for name, case in cases.items():
+        with case.during():
+            rate, _ = run(case, _WARM_UP_CALLS)
+        calls[name] = max(int(rate * seconds), 200)
+        case.target.settle()
+    results = {name: Result() for name in cases}
+    for _ in range(rounds):
+        for name, case in cases.items():
+            with case.during():
+                _measure(case, calls[name], results[name])
+    return results
+
+
+def _measure(case, calls, result):
+    target = case.target
+    added = sum(
+        count * len(_config(name)["data"].get("messages", ()))
+        for name, count, _ in _shares(case, calls)
+    )
+    stored = target.message_count() if added else None
+    target.peak_bytes()
+    before = target.cpu_seconds()
+    rate, latencies = run(case, calls)
+    after = target.cpu_seconds()
+    result.peak_bytes = max(result.peak_bytes, target.peak_bytes())
+    result.rates.append(rate)
+    result.latencies += latencies
+    result.cpu_seconds += after - before
+    if stored is not None:
+        target.settle()
+        result.later_cpu_seconds += target.cpu_seconds() - after
+        if (found := target.message_count()) != stored + added:
+            raise SystemExit(f"{case.scenario}: {found} messages are stored, not {stored + added}")
+
+
+def run(case, calls, **options):
+    """Return calls a second, and each call's latency in nanoseconds. Any failure ends the run."""
+    shares = _shares(case, calls)
+    # ghz calls one method a run, so a mix is two runs: side by side, or for one caller in turn.
+    with ThreadPoolExecutor(min(len(shares), case.callers)) as pool:
+        reports = list(pool.map(lambda share: _ghz(case, *share, options), shares))
+    nanoseconds = (max if case.callers > 1 else sum)(report["total"] for report in reports)
+    latencies = [call["latency"] for report in reports for call in report["details"]]
+    return len(latencies) * 1e9 / nanoseconds, latencies
+
+
+def _shares(case, calls):
+    parts = MIX if case.scenario == "mix" else {case.scenario: 1}
+    return [
+        (name, round(calls * share), max(1, round(case.callers * share)))
+        for name, share in parts.items()
+    ]
+
+
+def _config(scenario):
+    return json.loads((SCENARIOS / f"{scenario}.json").read_text())
+
+
+def _ghz(case, scenario, calls, callers, options):
+    config = _config(scenario) | options | {"total": calls, "concurrency": callers}
+    config |= {"format": "json", "host": case.target.address, "data": config["data"] | case.data}
+    if case.target.token:
+        config["metadata"] = {"authorization": f"Bearer {case.target.token}"}
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump(config, file)
+        file.flush()
+        output = subprocess.check_output(["ghz", "--config", file.name], timeout=600)
+    report = json.loads(output)
+    # ghz counts failed calls in its rate too.
+    if report["statusCodeDistribution"] != {"OK": calls}:
+        raise SystemExit(f"{scenario}: not every call was OK: {report['errorDistribution']}")
+    return report
