@@ -1,0 +1,5 @@
+"""The PostgreSQL engine, on asyncpg."""
+
+from memorystore_server.engines.postgres.engine import PostgresEngine
+
+__all__ = ["PostgresEngine"]
