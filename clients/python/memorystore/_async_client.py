@@ -41,8 +41,26 @@ class AsyncPager(Generic[Page, Item]):
                 yield item
 
 
-class _Channels:
-    """A channel for each event loop, since a gRPC channel works only on the loop that made it.
+class _Link:
+    """A channel, its stub and its open streams."""
+
+    def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
+        self._channel = (
+            grpc.aio.secure_channel(address, credentials, CHANNEL_OPTIONS)
+            if credentials
+            else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        )
+        self.stub = MemoryStoreStub(self._channel)
+        self.streams: set[grpc.aio.Call] = set()
+
+    async def close(self) -> None:
+        for stream in self.streams:  # grpcio 1.70 leaves them waiting when the channel closes.
+            stream.cancel()
+        await self._channel.close()
+
+
+class _Links:
+    """A link for each event loop, since a gRPC channel works only on the loop that made it.
 
     So a client can be made at import time, and used under one `asyncio.run` after another.
     """
@@ -51,46 +69,43 @@ class _Channels:
         self.closed = False
         self._address = address
         self._credentials = credentials
-        self._open: dict[asyncio.AbstractEventLoop, tuple[grpc.aio.Channel, MemoryStoreStub]] = {}
+        self._by_loop: dict[asyncio.AbstractEventLoop, _Link] = {}
 
-    def stub(self) -> MemoryStoreStub:
+    def current(self) -> _Link:
         if self.closed:
             raise ValueError("the client is closed")
         loop = asyncio.get_running_loop()
-        if loop not in self._open:
-            for other in list(self._open):
+        if loop not in self._by_loop:
+            for other in list(self._by_loop):
                 if other.is_closed():
-                    self._open.pop(other, None)
-            channel = (
-                grpc.aio.secure_channel(self._address, self._credentials, CHANNEL_OPTIONS)
-                if self._credentials
-                else grpc.aio.insecure_channel(self._address, CHANNEL_OPTIONS)
-            )
-            self._open[loop] = channel, MemoryStoreStub(channel)
-        return self._open[loop][1]
+                    self._by_loop.pop(other, None)
+            self._by_loop[loop] = _Link(self._address, self._credentials)
+        return self._by_loop[loop]
 
     async def close(self) -> None:
         self.closed = True
-        here = self._open.get(asyncio.get_running_loop())
-        self._open.clear()  # Those of other loops close as they are collected.
-        if here:
-            await here[0].close()
+        links, self._by_loop = self._by_loop, {}
+        for loop, link in links.items():
+            if loop is asyncio.get_running_loop():
+                await link.close()
+            elif loop.is_running():
+                asyncio.run_coroutine_threadsafe(link.close(), loop)
 
 
 class AsyncClient(BaseClient):
     """A connection to a MemoryStore server, for asyncio. Make one and share it between tasks."""
 
     def _open(self, credentials: grpc.ChannelCredentials | None) -> None:
-        self._channels = _Channels(self._address, credentials)
+        self._links = _Links(self._address, credentials)
 
     @property
     def stub(self) -> MemoryStoreAsyncStub:
         """The generated stub: no retries, deadline or typed errors, and `metadata` is yours."""
-        return cast("MemoryStoreAsyncStub", self._channels.stub())
+        return cast("MemoryStoreAsyncStub", self._links.current().stub)
 
     async def close(self) -> None:
         """Close the connection. Watches end, and other calls in flight are cancelled."""
-        await self._channels.close()
+        await self._links.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -103,9 +118,7 @@ class AsyncClient(BaseClient):
         while True:
             rpc = rpc_of(self.stub, call.request)
             try:
-                response = await rpc(
-                    call.request, timeout=attempts.time_left, metadata=self._metadata
-                )
+                response = await rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
                 await asyncio.sleep(attempts.pause_after(failure))
             else:
@@ -118,7 +131,10 @@ class AsyncClient(BaseClient):
         await self._call(stream.probe)
         position = StreamPosition(stream, self._address)
         while True:
-            events = rpc_of(self.stub, stream.request)(position.request, metadata=self._metadata)
+            link = self._links.current()
+            rpc = rpc_of(link.stub, stream.request)
+            events = rpc(position.request, metadata=self._metadata, wait_for_ready=position.resumes)
+            link.streams.add(events)
             try:
                 while (event := await events.read()) is not grpc.aio.EOF:
                     position.advance(event)
@@ -126,14 +142,15 @@ class AsyncClient(BaseClient):
             except grpc.RpcError as failure:
                 position.raise_unless_resumable(failure)
             except asyncio.CancelledError:
-                # gRPC reports a closed channel as if this task had been cancelled.
+                # gRPC reports a cancelled stream as if this task had been cancelled.
                 task = asyncio.current_task()
-                if not (position.resumes and self._channels.closed) or (task and task.cancelling()):
+                if not (position.resumes and self._links.closed) or (task and task.cancelling()):
                     raise
             finally:
+                link.streams.discard(events)
                 events.cancel()
             if not position.resumes:
                 return
             await asyncio.sleep(position.pause())
-            if self._channels.closed:
+            if self._links.closed:
                 return

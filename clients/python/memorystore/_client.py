@@ -67,7 +67,7 @@ class Client(BaseClient):
         attempts = Attempts(self._address, self._timeout)
         while True:
             try:
-                response = rpc(call.request, timeout=attempts.time_left, metadata=self._metadata)
+                response = rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
                 time.sleep(attempts.pause_after(failure))
             else:
@@ -81,7 +81,7 @@ class Client(BaseClient):
         rpc = rpc_of(self._stub, stream.request)
         position = StreamPosition(stream, self._address)
         while True:
-            events = rpc(position.request, metadata=self._metadata)
+            events = rpc(position.request, metadata=self._metadata, wait_for_ready=position.resumes)
             try:
                 for event in events:
                     position.advance(event)

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import grpc
 from google.rpc.error_details_pb2 import ErrorInfo
@@ -58,17 +59,24 @@ class Attempts:
         self._pauses = pauses()
         self._outage: errors.MemoryStoreError | None = None
 
-    @property
-    def time_left(self) -> float:
-        return self._deadline - time.monotonic()
+    def options(self) -> dict[str, Any]:
+        """The next try's options.
+
+        The first try fails fast, which gives the cause of an outage. Later ones wait for the
+        connection: grpcio 1.70 completes a reconnect only while some call is waiting for it.
+        """
+        return {"timeout": self._time_left(), "wait_for_ready": self._outage is not None}
 
     def pause_after(self, failure: grpc.RpcError) -> float:
         """Return the seconds to wait before the next try, or raise if there is to be none."""
         error = translate(failure, self._address)
         if isinstance(error, errors.UnavailableError):
             self._outage = error
-            if (pause := next(self._pauses)) < self.time_left:
+            if (pause := next(self._pauses)) < self._time_left():
                 return pause
         elif isinstance(error, errors.DeadlineExceededError) and self._outage:
             error = self._outage  # It says why the time ran out.
         raise error from None
+
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic()

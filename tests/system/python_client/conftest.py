@@ -2,6 +2,7 @@ import asyncio
 import os
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
@@ -46,6 +47,14 @@ def chat():
 @pytest.fixture
 def owner():
     return f"owner-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def worker():
+    """One other thread. A test that fails does not wait for it."""
+    executor = ThreadPoolExecutor(1)
+    yield executor
+    executor.shutdown(wait=False, cancel_futures=True)
 
 
 @pytest.fixture(scope="module")

@@ -54,15 +54,14 @@ def test_a_lost_answer_does_not_remove_twice_or_fail_its_own_etag(connect, proxy
     assert [text_of(message) for message in store.list_messages(chat)] == ["A", "b"]
 
 
-def test_writes_ride_out_a_crash(connect, own_server, chat):
+def test_writes_ride_out_a_crash(connect, own_server, chat, worker):
     client = connect(own_server.address)
     expected = [str(n) for n in range(200)]
-    with ThreadPoolExecutor(1) as writer:
-        writes = [writer.submit(client.append_messages, chat, [user(text)]) for text in expected]
-        writes[20].result()
-        own_server.kill()
-        assert not writes[-1].done()
-        own_server.start()
+    writes = [worker.submit(client.append_messages, chat, [user(text)]) for text in expected]
+    writes[20].result()
+    own_server.kill()
+    assert not writes[-1].done()
+    own_server.start()
     assert [write.result().sequences[0] for write in writes] == list(range(1, 201))
     assert [text_of(message) for message in client.list_messages(chat)] == expected
 

@@ -1,6 +1,5 @@
 import asyncio
 import random
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,19 +39,18 @@ def test_a_watch_resumes_after_a_stop_and_a_crash(connect, own_server, chat):
     assert [event.is_snapshot for event in seen] == [True, False, False]
 
 
-def test_a_watch_outlasts_the_timeout_while_the_server_is_down(connect, own_server, chat):
+def test_a_watch_outlasts_the_timeout_while_the_server_is_down(connect, own_server, chat, worker):
     client = connect(own_server.address)
     client.get_conversation(chat)
-    events = client.with_timeout(0.5).watch_conversation(chat)
+    events = client.with_timeout(1).watch_conversation(chat)
     next(events)
     own_server.kill()
-    with ThreadPoolExecutor(1) as reader:
-        following = reader.submit(next, (event for event in events if event.messages))
-        with pytest.raises(TimeoutError):
-            following.result(timeout=1)
-        own_server.start()
-        client.append_messages(chat, [user("back")])
-        assert text_of(following.result().messages[0]) == "back"
+    following = worker.submit(next, (event for event in events if event.messages))
+    with pytest.raises(TimeoutError):
+        following.result(timeout=1.2)
+    own_server.start()
+    client.append_messages(chat, [user("back")])
+    assert text_of(following.result().messages[0]) == "back"
 
 
 def test_a_snapshot_that_is_cut_goes_on_where_it_was(connect, proxy, store, chat):
@@ -107,15 +105,14 @@ def test_a_follower_equals_the_store(connect, proxy, store, chat, seed):
     assert proxy.cuts
 
 
-def test_closing_the_client_ends_a_watch(client, chat):
+def test_closing_the_client_ends_a_watch(client, chat, worker):
     events = client.watch_conversation(chat)
     next(events)
-    with ThreadPoolExecutor(1) as reader:
-        rest = reader.submit(list, events)
-        with pytest.raises(TimeoutError):
-            rest.result(timeout=0.1)
-        client.close()
-        assert rest.result() == []
+    rest = worker.submit(list, events)
+    with pytest.raises(TimeoutError):
+        rest.result(timeout=0.1)
+    client.close()
+    assert rest.result() == []
 
 
 def test_a_refused_watch_raises(client, chat):
