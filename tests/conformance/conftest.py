@@ -7,6 +7,7 @@ ids and owners. A test that needs other settings, or a store to itself, calls `s
 from contextlib import ExitStack
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.conformance.harness import Served
 from tests.support.stores import new_table_name
@@ -34,3 +35,17 @@ def chat(api):
 def serve(store_settings):
     with ExitStack() as servers:
         yield lambda **settings: servers.enter_context(Served(**store_settings, **settings))
+
+
+@pytest.fixture(scope="session")
+def seeded(database, pytestconfig):
+    """Hypothesis settings for about that many examples on SQLite, and fewer on slower engines."""
+    share = (1 if database.name == "sqlite" else 0.2) * (20 if pytestconfig.option.soak else 1)
+    return lambda examples, **options: settings(
+        max_examples=round(examples * share),
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        **options,
+    )

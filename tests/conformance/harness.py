@@ -39,6 +39,11 @@ class Observed:
     def text_index(self):
         return None if self.hides_index else self._engine.text_index
 
+    @property
+    def is_waiting(self):
+        """Tell whether an action given to `once` has yet to run."""
+        return bool(self._interruptions)
+
     def cost_of(self, action):
         """Return how many reads, rows and bytes it took."""
         self.reads = self.rows = self.bytes = 0
