@@ -170,3 +170,8 @@ def test_with_a_stride_the_start_moves_rarely(chat, turn_length, stride):
         starts.append(messages[0].sequence)
     assert starts == sorted(starts)
     assert len(set(starts)) in (4, 5)
+
+
+def test_a_log_without_turns_fills_its_window(api):
+    for messages in [assistant("A")] * 30, steps(15):
+        assert sequences(api.chat(*messages).window().messages) == list(range(11, 31))

@@ -95,6 +95,8 @@ class Selection:
         if not cuts and not is_whole_turn:
             return False
         first = max(start, self._first_that_fits(opener))
+        if not first and not is_whole_turn and entries[0].flags & IS_ASSISTANT:
+            return False  # Only the row before it tells whether a step starts there.
         if not cuts:  # The model has not answered yet.
             cuts = list(range(start, len(entries))) or [start]
         fitting = [cut for cut in cuts if cut >= first]
