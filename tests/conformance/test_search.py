@@ -181,3 +181,14 @@ def test_a_search_across_many_stretches_finds_each_match_once(api, owner):
     assert api.found("rare", owner=owner) == written[:1]
     _, rows, _ = api.engine.cost_of(lambda: api.SearchMessages(query="rare", owner=owner))
     assert rows <= 10
+
+
+def test_the_newest_written_comes_first_edits_and_forks_included(api, owner):
+    a, b = api.chat(user("word a1"), owner=owner), api.chat(user("word b1"), owner=owner)
+    a.append(user("word a2", create_time={"seconds": 1}))
+    assert api.found("word", owner=owner) == ["word a2", "word b1", "word a1"]
+    a.edit(1, user("word edited"))
+    assert api.found("word", owner=owner) == ["word edited", "word a2", "word b1"]
+    fork = b.fork()
+    hits = api.hits("word", owner=owner)
+    assert [hit.conversation_id for hit in hits] == [fork.id, a.id, a.id, b.id]

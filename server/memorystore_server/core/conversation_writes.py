@@ -107,7 +107,7 @@ async def _copy(store: Store, caller: Caller, key: Key, through: int, draft: Dra
     head = state.head
     head.origin = source.head.origin or source.log
     draft.set_settings(source.head.settings)
-    draft.add_entries(entries_of(rows))
+    draft.add_entries([entry._replace(written=draft.now) for entry in entries_of(rows)])
     (await draft.slots()).CopyFrom(Slots.FromString(slots_data))
     head.summary_through = source.head.summary_through
     head.summarized_count = source.head.summarized_count

@@ -101,7 +101,8 @@ async def update_message(
         message.create_time.CopyFrom(stored.create_time)
         if message != stored:
             body = message.SerializeToString()
-            await draft.edit(old._replace(flags=incoming.flags, tokens=incoming.tokens, body=body))
+            flags, tokens = incoming.flags, incoming.tokens
+            await draft.edit(old._replace(flags=flags, tokens=tokens, written=draft.now, body=body))
 
     response = api.UpdateMessageResponse()
     await write.run(apply, response.conversation)

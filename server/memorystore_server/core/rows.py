@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     tokens: int
     # Random. It tells this message from one that had its sequence before a restore from backup.
     stamp: int
-    # The server's time of the write that added it.
+    # The server's time of the write that added it, or last edited it.
     written: int
     body: bytes
 
