@@ -192,3 +192,13 @@ def test_the_newest_written_comes_first_edits_and_forks_included(api, owner):
     fork = b.fork()
     hits = api.hits("word", owner=owner)
     assert [hit.conversation_id for hit in hits] == [fork.id, a.id, a.id, b.id]
+
+
+@pytest.mark.usefixtures("short_stretches")
+def test_appends_between_pages_repeat_nothing_across_stretches(api):
+    chat = api.chat(*(user(f"word {n}") for n in range(15)))
+    seen = []
+    for page in api.pages("SearchMessages", query="word", conversation_id=chat.id, page_size=4):
+        seen += [hit.message.sequence for hit in page.hits]
+        chat.append(*[user("other")] * 8)
+    assert seen == list(range(15, 0, -1))

@@ -123,6 +123,8 @@ async def _scan(scope: _Scope, search: Search, tokens: PageTokens, token: str) -
             reading = await scope.store.engine.read(head.key, span)
             if not reading.rows or not reading.head or reading.head.log != head.log:
                 continue
+            if start == top:  # Or appends between two pages would move the stretch's end.
+                start = (_LATEST, head.log, reading.rows[0][0])
             for entry in entries_of(reading.rows):
                 found.append(((entry.written, head.log, entry.sequence), head.key.id, entry))
             room -= sum(len(data) for _, data in reading.rows)
