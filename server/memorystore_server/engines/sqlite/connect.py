@@ -42,7 +42,6 @@ def connect(path: str, busy_timeout_ms: int) -> apsw.Connection:
 
 
 def has_schema(connection: apsw.Connection, options: EngineOptions) -> bool:
-    connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()  # Fails on a corrupt file.
     if schema.exists(connection, options.table_name):
         return True
     if options.initialize_schema:

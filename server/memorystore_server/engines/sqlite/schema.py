@@ -64,7 +64,9 @@ def script(table_name: str) -> str:
 
 def exists(connection: apsw.Connection, table_name: str) -> bool:
     """Tell whether the schema is there. One from a newer release is refused."""
-    if not connection.table_exists("main", f"{table_name}_meta"):
+    # A query, because the connection's cached schema may be older than another process's commit.
+    named = "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE"
+    if not connection.execute(named, (f"{table_name}_meta",)).get:
         return False
     version = connection.execute(f"SELECT schema_version FROM {table_name}_meta").get
     if version != VERSION:

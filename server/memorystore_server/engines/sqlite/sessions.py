@@ -56,28 +56,31 @@ class Session:
         return await self.run(in_snapshot, self.tables, work, *arguments)
 
     async def run(self, work: Callable[..., Result], *arguments: object) -> Result:
-        # If the caller is cancelled the work goes on, and the thread keeps the next one waiting.
         await self._acquire()
-        try:
-            return await self._on_thread(work, *arguments)
-        except apsw.Error as error:
-            raise translated(error) from error
-        finally:
-            self._in_use.release()
+        return await self._finish_on_thread(work, *arguments)
 
     async def close(self) -> None:
         async with self._in_use:
             await asyncio.to_thread(self._thread.shutdown)
 
     async def _acquire(self) -> None:
+        if not self._in_use.locked():
+            await self._in_use.acquire()
+            return
         try:
             async with asyncio.timeout(self._options.connection_timeout):
                 await self._in_use.acquire()
         except TimeoutError:
             raise StorageUnavailable("no database connection became free in time") from None
 
-    def _on_thread(self, work: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
-        return asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+    async def _finish_on_thread(self, work: Callable[..., Result], *arguments: object) -> Result:
+        """Release the connection when the work ends, even if its caller was cancelled before."""
+        done = asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+        done.add_done_callback(lambda _: self._in_use.release())
+        try:
+            return await asyncio.shield(done)
+        except apsw.Error as error:
+            raise translated(error) from error
 
 
 class WriteSession(Session):
@@ -98,23 +101,22 @@ class WriteSession(Session):
         return await self.run(self._transact, work, *arguments)
 
     async def write_inline(self, work: Callable[..., Result], *arguments: object) -> Result:
-        """Run one small transaction: its statements here, only its waits on the thread.
+        """Run one small transaction: its statements here if the lock is free, its sync elsewhere.
 
         A thread must win the GIL back after every statement, which takes longer than they do.
         """
         await self._acquire()
         try:
-            await self._on_thread(self._begin)
+            self._begin(wait=False)
             result = work(self.tables, *arguments)
-            await self._on_thread(self._commit)
-            return result
-        except BaseException as error:
-            await self._on_thread(self._roll_back)
-            if isinstance(error, apsw.Error):
-                raise translated(error) from error
+        except (BlockingIOError, apsw.Error):
+            # Nothing is committed. The thread can wait for the lock, or will meet the same error.
+            return await self._finish_on_thread(self._transact, work, *arguments)
+        except BaseException:
+            await self._finish_on_thread(self._roll_back)
             raise
-        finally:
-            self._in_use.release()
+        await self._finish_on_thread(self._commit)
+        return result
 
     async def close(self) -> None:
         await super().close()
@@ -122,28 +124,34 @@ class WriteSession(Session):
             os.close(self._turnstile)
 
     def _transact(self, work: Callable[..., Result], *arguments: object) -> Result:
+        self._roll_back()
         try:
-            self._begin()
+            self._begin(wait=True)
             result = work(self.tables, *arguments)
-            self._commit()
-            return result
-        finally:
+        except BaseException:
             self._roll_back()
+            raise
+        self._commit()
+        return result
 
-    def _begin(self) -> None:
-        # SQLite's lock is polled for, so a busy process could keep it for seconds. The turnstile
-        # makes it queue behind those that already wait.
+    def _begin(self, *, wait: bool) -> None:
+        self.tables.connection.set_busy_timeout(self._options.busy_timeout_ms if wait else 0)
         if sys.platform == "win32" or self._turnstile is None:
             self.tables.execute("BEGIN IMMEDIATE")
             return
-        fcntl.flock(self._turnstile, fcntl.LOCK_EX)
+        # SQLite's lock is polled for, so a busy process could keep it for seconds. The turnstile
+        # makes it queue behind those that already wait.
+        fcntl.flock(self._turnstile, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         try:
             self.tables.execute("BEGIN IMMEDIATE")
         finally:
             fcntl.flock(self._turnstile, fcntl.LOCK_UN)
 
     def _commit(self) -> None:
-        self.tables.execute("COMMIT")
+        try:
+            self.tables.execute("COMMIT")
+        finally:
+            self._roll_back()
         if self._wal_pages >= self._checkpointed_at + _CHECKPOINT_PAGES:
             self._checkpointed_at = self._wal_pages
             self.checkpoint(apsw.SQLITE_CHECKPOINT_PASSIVE)
