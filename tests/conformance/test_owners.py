@@ -117,3 +117,17 @@ def test_a_fork_that_commits_after_an_erasure_keeps_nothing(api, replica, owner)
     with refused("CONVERSATION_NOT_FOUND"):
         source.fork(target.id)
     assert (api.listed(owner=owner), target.log()) == ([], [])
+
+
+def test_a_fork_whose_caller_has_gone_keeps_nothing_after_an_erasure_either(api, replica, owner):
+    source, target = api.chat(user("secret"), owner=owner), api.chat()
+    request = ForkConversationRequest(conversation_id=target.id, source_conversation_id=source.id)
+    is_decided, is_erased = Event(), Event()
+    api.engine.once("before commit", lambda: is_decided.set() or is_erased.wait(60))
+    call = api.stub.ForkConversation.future(request)
+    is_decided.wait(60)
+    call.cancel()
+    replica.EraseOwner(owner=owner)
+    is_erased.set()
+    api.restart()  # It finishes the writes that have begun.
+    assert (api.listed(owner=owner), target.log()) == ([], [])

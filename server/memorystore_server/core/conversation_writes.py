@@ -1,10 +1,12 @@
 """The RPCs that change a conversation as a whole."""
 
+import asyncio
+
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server.core.access import Caller
 from memorystore_server.core.draft import Draft
 from memorystore_server.core.guarded_write import GuardedWrite
-from memorystore_server.core.removal import remove_log
+from memorystore_server.core.removal import purge
 from memorystore_server.core.rows import entries_of
 from memorystore_server.core.state import State
 from memorystore_server.core.storage_pb2 import Outcome, Slots
@@ -81,15 +83,27 @@ async def fork_conversation(
         source = await _copy(store, caller, source_key, min(through, MAX_SEQUENCE), draft)
         logs.update({source_key: source.log, write.key: draft.state.log})
 
-    response = api.ForkConversationResponse()
-    await write.run(apply, response.conversation)
-    if logs:
+    async def undo_if_orphaned(draft: Draft, _receipts: object) -> bool:
         # An erasure looks for forks after it has removed their source, and may have looked
         # before this one was committed.
+        if draft.before is None or draft.before.log != logs.get(write.key):
+            return False
         source = (await store.engine.read(source_key)).head
-        if source is None or source.log != logs[source_key]:
-            await remove_log(store, write.key, logs[write.key])
-            raise _no_source()
+        if source and source.log == logs[source_key]:
+            return False
+        draft.delete()
+        return True
+
+    response = api.ForkConversationResponse()
+    # Both are queued at once, so that the check runs even if the caller has gone by then.
+    _, is_undone = await asyncio.gather(
+        write.run(apply, response.conversation),
+        asyncio.shield(store.writer.submit(write.key, undo_if_orphaned)),
+    )
+    if is_undone:
+        await purge(store)
+        await store.engine.scrub()
+        raise _no_source()
     return response
 
 
