@@ -81,3 +81,11 @@ def test_a_turn_that_outgrows_its_capacity_is_not_read_by_every_append(api):
     settings = {"capacity": 10, "overflow": OVERFLOW_TRIM}
     chats = [api.chat(user("U"), *steps(count), settings=settings) for count in (20, 200)]
     assert_same_cost(api, chats, lambda chat: chat.append(*steps(1)))
+
+
+def test_removing_many_sequences_takes_few_reads(api):
+    chat = api.chat(*turns(300))
+    chat.remove(2)
+    reads, _, _ = api.engine.cost_of(lambda: chat.remove(*range(1, 600, 2)))
+    assert reads < 20
+    assert chat.get().message_count == 299

@@ -15,7 +15,6 @@ from memorystore_server.core.overflow import trim
 from memorystore_server.core.storage_pb2 import Outcome
 from memorystore_server.core.store import Store
 from memorystore_server.core.validation import check_at_least, check_message_count, check_settings
-from memorystore_server.engines.protocol import MAX_SEQUENCE
 from memorystore_server.errors import Reason, StoreError, invalid
 
 _INLINE_BYTES = 64 << 10
@@ -143,8 +142,7 @@ async def _remove(draft: Draft, request: api.RemoveMessagesRequest) -> int:
             first = await draft.stored.nth(min(request.newest, total) - 1, newest_first=True)
             return await draft.drop_after(first - 1)
         case "sequences":
-            wanted = sorted({at for at in request.sequences.values if at <= MAX_SEQUENCE})
-            if found := [at for at in wanted if await draft.stored.count(at - 1, at)]:
+            if found := await draft.stored.among(request.sequences.values):
                 await draft.drop(found)
             return len(found)
         case "log":

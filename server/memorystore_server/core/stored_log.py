@@ -1,6 +1,7 @@
 """Reading more of a log than came with its head."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from itertools import groupby
 
 from memorystore_server.core.etag import Etag
 from memorystore_server.core.rows import Entry, entries_of
@@ -51,6 +52,17 @@ class StoredLog:
     async def get(self, sequence: int) -> Entry | None:
         found = [entry async for entry in self.scan(sequence - 1, sequence)]
         return found[0] if found else None
+
+    async def among(self, sequences: Iterable[int]) -> list[int]:
+        """Return those of the sequences that are stored, in ascending order."""
+        wanted = {at for at in sequences if self._seen.floor <= at <= self._seen.sequence}
+        if not self._has_gaps:
+            return sorted(wanted)
+        found = []
+        for _, group in groupby(sorted(wanted), lambda at: at // _MOST_ROWS):
+            near = list(group)
+            found += [entry.sequence async for entry in self.scan(near[0] - 1, near[-1])]
+        return [at for at in found if at in wanted]
 
     async def count(self, after: int, through: int) -> int:
         if not self._has_gaps:
