@@ -1,0 +1,236 @@
+"""What is particular to Redis, alone and as a cluster."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+import trustme
+from redis.asyncio import Redis, RedisCluster
+
+from memorystore_server.engines import EngineOptions, engine_for
+from memorystore_server.engines.protocol import RECEIPT_SECONDS, Change, Key
+from memorystore_server.engines.redis import RedisEngine, index, scripts
+from memorystore_server.engines.redis.connection import Connection
+from memorystore_server.errors import SetupError, StorageFull, StorageUnavailable
+from tests.support.databases import redis as launcher
+from tests.support.databases.processes import free_ports
+from tests.support.records import (
+    KEY,
+    changed,
+    create,
+    delete,
+    new_head,
+    new_receipt,
+    now,
+    purge_all,
+    rows,
+    stored_rows,
+    update,
+)
+
+
+@pytest.fixture(autouse=True)
+def only_redis(database):
+    if not database.name.startswith("redis"):
+        pytest.skip("it needs --engine redis or redis-cluster")
+
+
+@pytest.fixture
+async def client(database):
+    kind = RedisCluster if database.name == "redis-cluster" else Redis
+    async with kind.from_url(database.url) as client:
+        yield client
+
+
+@pytest.fixture
+def own_server(database, tmp_path):
+    if not database.can_restart:
+        pytest.skip("it starts a server of its own")
+    servers = []
+
+    def start(*settings):
+        servers.append(launcher.create("redis", tmp_path, *settings))
+        servers[-1].start()
+        return servers[-1].url
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def intercept(monkeypatch):
+    """Has `action(send)` run in place of the next use of a script."""
+    real = Connection.run
+
+    def once(target, action):
+        async def run(self, script, *arguments):
+            if script is not target:
+                return await real(self, script, *arguments)
+            monkeypatch.setattr(Connection, "run", real)
+            return await action(lambda: real(self, script, *arguments))
+
+        monkeypatch.setattr(Connection, "run", run)
+
+    return once
+
+
+@asynccontextmanager
+async def opened(source, **options):
+    engine = RedisEngine(source, EngineOptions(**options))
+    await engine.open()
+    try:
+        yield engine
+    finally:
+        await engine.close()
+
+
+async def crash(send):
+    raise StorageUnavailable
+
+
+async def owned(engine):
+    return await engine.list_heads("tenant", "ann", after=None, newest_first=False, limit=2)
+
+
+async def index_sizes(client, name):
+    return [await client.zcard(f"{name}:{{{name}}}:{key}") for key in ("index", "intents")]
+
+
+async def test_a_given_client_is_used_and_stays_open(client, engine, engine_options):
+    async with opened(client, table_name=engine_options.table_name) as embedded:
+        head = await create(embedded, added=rows(1, 2), owner="ann")
+        assert await owned(embedded) == [head]
+    assert await stored_rows(engine) == rows(1, 2)
+    assert await client.ping()
+
+
+async def test_a_client_that_decodes_is_refused(database):
+    with pytest.raises(SetupError, match="decode_responses"):
+        await RedisEngine(Redis.from_url(database.url, decode_responses=True)).open()
+
+
+async def test_the_script_makes_a_schema_that_is_accepted_until_newer(client, store_settings):
+    engine = engine_for(store_settings["db"], EngineOptions(store_settings["table_name"], False))
+    command = engine.schema().split()
+    await client.execute_command(*command)
+    await engine.open()
+    await engine.close()
+    await client.set(command[1], 2)
+    with pytest.raises(SetupError, match="newer release"):
+        await engine.open()
+    assert await client.get(command[1]) == b"2"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["a:s3cret/x@127.0.0.1", "a:1/s3cret@127.0.0.1", "a:1?s3cret@127.0.0.1", "127.0.0.1?s3cret=1"],
+)
+def test_a_bad_url_is_refused_and_not_quoted(rest):
+    with pytest.raises(SetupError, match="URL") as caught:
+        engine_for(f"redis://{rest}", EngineOptions())
+    assert "s3cret" not in str(caught.value)
+
+
+async def test_tls_and_a_password_apart_from_the_url(own_server, tmp_path):
+    authority, [port] = trustme.CA(), free_ports(1)
+    key, roots = tmp_path / "key.pem", tmp_path / "roots.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(key)
+    authority.cert_pem.write_to_path(roots)
+    tls = "--tls-port", port, "--tls-cert-file", key, "--tls-key-file", key
+    own_server(*tls, "--tls-auth-clients", "no", "--user", "ann", "on", ">s3/cr@t", "~*", "+@all")
+    url = f"rediss://127.0.0.1:{port}"
+    async with opened(f"{url}?ssl_ca_certs={roots}", user="ann", password="s3/cr@t") as engine:
+        await create(engine)
+    with pytest.raises(SetupError, match="invalid username-password"):
+        await RedisEngine(
+            f"{url}?ssl_ca_certs={roots}", EngineOptions(user="ann", password="x")
+        ).open()
+    with pytest.raises(SetupError, match="CERTIFICATE_VERIFY_FAILED"):
+        await RedisEngine(url).open()
+
+
+async def test_only_risky_settings_are_warned_about(own_server, caplog):
+    async with opened(own_server()):
+        assert not caplog.text
+    lax = "--appendfsync", "everysec", "--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru"
+    async with opened(own_server(*lax)):
+        assert "appendfsync always" in caplog.text
+        assert "noeviction" in caplog.text
+
+
+async def test_a_full_server_refuses_all_of_a_write_and_takes_a_deletion(own_server):
+    url = own_server()
+    async with opened(url) as engine, Redis.from_url(url) as client:
+        head = await create(engine, added=rows(1, 2), owner="ann")
+        await client.config_set("maxmemory", 1)
+        with pytest.raises(StorageFull):
+            await update(engine, head, erased=[(1, 1)], added=rows(3, 3))
+        assert (await owned(engine), await stored_rows(engine)) == ([head], rows(1, 2))
+        await delete(engine, head, receipts=[new_receipt()])
+        assert await index_sizes(client, "memorystore") == [1, 0]
+
+
+async def test_a_deleted_conversation_leaves_only_keys_that_expire(engine, engine_options, client):
+    name = engine_options.table_name
+    head = await create(engine, added=rows(1, 3), owner="ann", expire_time=now(), slots=b"x")
+    head = await update(engine, head, {"floor": 3}, discarded_through=2, receipts=[new_receipt()])
+    assert not await engine.commit(Change(KEY, None, new_head(owner="bob"), b""))
+    await delete(engine, head)
+    await purge_all(engine)
+    lives = {key.decode(): await client.ttl(key) async for key in client.scan_iter(f"{name}:*")}
+    lasting = {key for key, seconds in lives.items() if seconds < 0}
+    assert lasting == {f"{name}:{{{name}}}:schema", f"{name}:{{{name}}}:index"}
+    assert max(lives.values()) >= RECEIPT_SECONDS
+    assert await index_sizes(client, name) == [1, 0]  # The tenant's name.
+
+
+async def test_entries_left_by_crashes_hide_nothing_and_are_swept(
+    engine, engine_options, client, intercept, monkeypatch
+):
+    head = await create(engine, owner="ann", expire_time=5)
+    for number in range(4):
+        intercept(scripts.COMMIT, crash)
+        with pytest.raises(StorageUnavailable):
+            await create(engine, Key("tenant", str(number)), owner="ann", expire_time=1)
+        intercept(scripts.SETTLE, crash)
+        head = await update(engine, head, {"active_time": now()})
+    for seconds in (index.ABANDONED_SECONDS, 0):
+        monkeypatch.setattr(index, "ABANDONED_SECONDS", seconds)
+        await engine.drop_receipts(0)
+        assert await owned(engine) == await engine.expired(9, 2) == [head]
+        assert await index_sizes(client, engine_options.table_name) == (
+            [28, 8] if seconds else [4, 0]
+        )
+
+
+async def test_a_commit_whose_entries_were_swept_cannot_land(engine, intercept, monkeypatch):
+    async def stall(send):
+        await engine.drop_receipts(0)
+        return await send()
+
+    monkeypatch.setattr(index, "ABANDONED_SECONDS", 0)
+    intercept(scripts.COMMIT, stall)
+    with pytest.raises(StorageUnavailable):
+        await create(engine, owner="ann")
+    assert (await engine.read(KEY)).head is None
+
+
+async def test_a_commit_that_the_client_sends_again_is_still_reported_applied(engine, intercept):
+    head = await create(engine, owner="ann")
+    after, newest = changed(head), []
+
+    async def send_twice(send):
+        await send()
+        newest.append(await update(engine, after))
+        return await send()
+
+    intercept(scripts.COMMIT, send_twice)
+    assert await engine.commit(Change(KEY, head, after, added=rows(1, 1)))
+    assert await owned(engine) == newest
+
+
+async def test_scripts_are_loaded_again_after_a_flush(engine, client):
+    head = await create(engine)
+    await client.script_flush()
+    assert [r.head for r in await asyncio.gather(engine.read(KEY), engine.read(KEY))] == [head] * 2
