@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from memorystore._version import __version__
+from memorystore_server.cli.keys import keys
 from memorystore_server.cli.maintenance import purge, schema
 from memorystore_server.cli.serve import serve
 from memorystore_server.errors import SetupError, StoreError
@@ -25,7 +26,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, schema, purge],
+    commands=[serve, keys, schema, purge],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="memorystore")

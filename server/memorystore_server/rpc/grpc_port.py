@@ -1,23 +1,16 @@
 """The gRPC port: the service, with standard health and reflection beside it."""
 
-import socket
-
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from memorystore_server.config import Config
 from memorystore_server.errors import SetupError
+from memorystore_server.rpc.addresses import Address, listening_sockets
+from memorystore_server.rpc.reflection import enable_reflection
 from memorystore_server.rpc.service import SERVICE, Service
+from memorystore_server.rpc.tls import Tls
 
 _DRAIN_SECONDS = 10
-
-
-def split_address(flag: str, address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65536):
-        raise SetupError(f"{flag} {address!r} must be HOST:PORT, such as 127.0.0.1:50051")
-    return host, int(port)
 
 
 class GrpcPort:
@@ -41,17 +34,25 @@ class GrpcPort:
         )
         server.add_generic_rpc_handlers([service.handler()])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        names = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(names, server)
+        enable_reflection(server, SERVICE.full_name, health.SERVICE_NAME)
 
-    async def start(self) -> str:
+    async def start(self, tls: Tls | None) -> str:
         """Start to serve, and return the address, with the port that was chosen for port 0."""
-        host, port = split_address("--listen", self._config.listen)
-        _check_can_listen(host, port, shared=self._config.workers > 1)
-        port = self._server.add_insecure_port(f"{host}:{port}")
+        address = Address.parse("--listen", self._config.listen)
+        # gRPC's own error names no cause, and it is content with any one of a host's addresses.
+        for probe in listening_sockets(address, shared=self._config.workers > 1):
+            probe.close()
+        try:
+            if tls:
+                port = self._server.add_secure_port(str(address), tls.for_grpc)
+            else:
+                port = self._server.add_insecure_port(str(address))
+        except RuntimeError as error:
+            hint = "; its certificate must have an RSA or ECDSA key" if tls else ""
+            raise SetupError(f"gRPC cannot listen on {address}{hint}") from error
         await self.set_ready(True)
         await self._server.start()
-        return f"{host}:{port}"
+        return str(address._replace(port=port))
 
     async def set_ready(self, is_ready: bool) -> None:
         status = health_pb2.HealthCheckResponse
@@ -62,13 +63,3 @@ class GrpcPort:
         await self._health.enter_graceful_shutdown()
         self._service.end_streams()
         await self._server.stop(_DRAIN_SECONDS)
-
-
-def _check_can_listen(host: str, port: int, *, shared: bool) -> None:
-    """gRPC's own error for this names no cause."""
-    try:
-        family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), port)[0]
-        socket.create_server(address[:2], family=family, reuse_port=shared).close()
-    except OSError as error:
-        cause = (error.strerror or "").partition(" (")[0]
-        raise SetupError(f"cannot listen on {host}:{port}: {cause}") from error

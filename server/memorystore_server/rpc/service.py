@@ -14,6 +14,7 @@ from memorystore_server.core.access import Caller
 from memorystore_server.core.api import OPERATIONS
 from memorystore_server.core.store import Store
 from memorystore_server.errors import Reason, StoreError, invalid
+from memorystore_server.rpc.credentials import Credentials
 from memorystore_server.rpc.statuses import abort
 
 SERVICE = api.DESCRIPTOR.services_by_name["MemoryStore"]
@@ -21,8 +22,9 @@ Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
 class Service:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, credentials: Credentials) -> None:
         self._store = store
+        self._credentials = credentials
         self._calls = 0
         self._streams: set[asyncio.Task[Any] | None] = set()
         self._is_stopping = False
@@ -95,7 +97,10 @@ class Service:
         return grpc.unary_stream_rpc_method_handler(handle)
 
     async def _admit(self, context: Context, is_write: bool) -> Caller:
-        caller = Caller()
+        if not self._credentials.are_required:
+            return Caller()
+        found = [v for name, v in context.invocation_metadata() or () if name == "authorization"]
+        caller = await self._credentials.identify(str(found[0]) if len(found) == 1 else "")
         if is_write:
             caller.check_may_write()
         return caller

@@ -1,0 +1,57 @@
+"""One certificate for both ports."""
+
+import ssl
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import grpc
+
+from memorystore_server.config import Config
+from memorystore_server.errors import SetupError
+
+
+class Tls(NamedTuple):
+    for_grpc: grpc.ServerCredentials
+    for_http: ssl.SSLContext
+
+
+def load_tls(config: Config) -> Tls | None:
+    """The `ssl` module checks the files for gRPC too, whose own error names no cause."""
+    cert, key, client_ca = config.tls_cert, config.tls_key, config.tls_client_ca
+    if not (cert and key):
+        return None
+    chain, private_key = _read("--tls-cert", cert), _read("--tls-key", key)
+    authorities = _read("--tls-client-ca", client_ca) if client_ca else None
+
+    def refuse_password() -> NoReturn:
+        raise SetupError(f"--tls-key {key} is encrypted; give it without a password")
+
+    _trust(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "--tls-cert", cert)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(cert, key, refuse_password)
+    except ssl.SSLError as error:
+        if "TOO_SMALL" in (error.reason or "") or "TOO_WEAK" in (error.reason or ""):
+            raise SetupError(f"--tls-cert {cert} has too weak a key or signature") from error
+        raise SetupError(f"--tls-key {key} is not the PEM private key of {cert}") from error
+    if client_ca:
+        _trust(context, "--tls-client-ca", client_ca)
+        context.verify_mode = ssl.CERT_REQUIRED
+    credentials = grpc.ssl_server_credentials(
+        [(private_key, chain)], authorities, require_client_auth=bool(client_ca)
+    )
+    return Tls(credentials, context)
+
+
+def _read(flag: str, path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SetupError(f"cannot read {flag} {path}: {error.strerror}") from error
+
+
+def _trust(context: ssl.SSLContext, flag: str, path: Path) -> None:
+    try:
+        context.load_verify_locations(path)
+    except ssl.SSLError as error:
+        raise SetupError(f"{flag} {path} is not a certificate in PEM") from error
