@@ -22,7 +22,7 @@ from memorystore.v1.message_pb2 import (
 
 from . import media
 from .call_ids import CallRules, settle_calls
-from .history import ATTACHED_BELOW, Call, Content, Entry, History, Result
+from .history import ATTACHED_BELOW, OMITTED, Call, Content, Entry, History, Result
 from .jsontext import (
     Object,
     as_object,
@@ -187,7 +187,13 @@ def _prepare_steps(history: History) -> None:
 
 def _result_media(entry: Entry, history: History) -> list[Content]:
     content = (each for result in entry.results for each in history.result_content(result))
-    return [each for each in content if isinstance(each, Media)]
+    files: list[Content] = []
+    for each in content:
+        if isinstance(each, Media) and _can_carry(each):
+            files.append(each)
+        else:
+            history.cannot_carry(entry, each)
+    return files
 
 
 def _signature(signature: str) -> str | None:
@@ -232,7 +238,7 @@ def _block(content: Content, history: History) -> str | None:
         call = json_object(id=quote_if_set(content.id), name=quote(content.name), args=arguments)
         return json_object(functionCall=call, thoughtSignature=_signature(content.stored.signature))
     if isinstance(content, Media):
-        return _media_block(content)
+        return _media_block(content) if _can_carry(content) else None
     if content.provider != PROVIDER or not (content.text or _signature(content.signature)):
         return None
     signature = _signature(content.signature)
@@ -242,18 +248,28 @@ def _block(content: Content, history: History) -> str | None:
 def _result_block(result: Result, history: History) -> str:
     content = history.result_content(result)
     texts = [text for text in content if isinstance(text, str)]
-    text = quote(ATTACHED_BELOW if content and not texts else "\n\n".join(texts))
+    if content and not texts:
+        is_attached = any(isinstance(file, Media) and _can_carry(file) for file in content)
+        texts = [ATTACHED_BELOW if is_attached else OMITTED]
+    text = quote("\n\n".join(texts))
     response = json_object(error=text) if result.stored.is_error else json_object(output=text)
     call_id, name = quote_if_set(result.call_id), quote(result.name or "tool")
     return json_object(functionResponse=json_object(id=call_id, name=name, response=response))
 
 
-def _media_block(file: Media) -> str | None:
+def _mime_type(file: Media) -> str | None:
     kind = media.type_of(file)
-    mime_type = None if kind.endswith("*") else quote_if_set(kind)
-    if file.data and mime_type:
-        data = quote(media.encode(file))
-        return json_object(inlineData=json_object(mimeType=mime_type, data=data))
-    if file.uri.startswith(("https://", "http://", "gs://")):
-        return json_object(fileData=json_object(mimeType=mime_type, fileUri=quote(file.uri)))
-    return None
+    return None if kind.endswith("*") else quote_if_set(kind)
+
+
+def _can_carry(file: Media) -> bool:
+    return file.uri.startswith(("https://", "http://", "gs://")) or bool(
+        _mime_type(file) and file.data
+    )
+
+
+def _media_block(file: Media) -> str:
+    if file.uri:
+        return json_object(fileData=json_object(mimeType=_mime_type(file), fileUri=quote(file.uri)))
+    data = quote(media.encode(file))
+    return json_object(inlineData=json_object(mimeType=_mime_type(file), data=data))

@@ -190,7 +190,11 @@ def any_message(rng):
     arguments = rng.choice(["", "{}", '{"port":', '{"a":NaN}', '{"a":"\\ud83d"}', "7"])
     call = ToolCall(id=call_id, name=name, arguments=arguments, signature=rng.choice(["", "?"]))
     provider = rng.choice(["", "openai", "anthropic", "gemini"])
-    reasoning = Reasoning(text=rng.choice(["", "Hmm."]), provider=provider, signature=provider)
+    reasoning = Reasoning(
+        text=rng.choice(["", "Hmm."]),
+        provider=provider,
+        signature=provider and provider.ljust(12, "0"),
+    )
     parts = [
         *plain,
         Part(reasoning=reasoning),

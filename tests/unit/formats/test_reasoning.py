@@ -72,6 +72,12 @@ def test_reasoning_that_its_item_does_not_follow_is_left_out(after):
     assert notes_of(window) == {("NOT_RENDERED", 2)}
 
 
+def test_an_item_loses_its_id_if_another_writer_parted_it_from_its_reasoning():
+    call = native(RESPONSES, CALL | {"id": "fc_after_rs"})
+    window = window_of(RESPONSES, user("Hi"), native(RESPONSES, REASONING), user("Well?"), call)
+    assert accepted(RESPONSES, window.rendered_json)["input"][2:] == [CALL]
+
+
 def test_a_computer_call_with_a_plain_result_becomes_a_function_call():
     call = {"type": "computer_call", "id": "cu_after_rs", "call_id": "a", "action": {"x": 1}}
     items = [native(RESPONSES, item) for item in (REASONING, call)]
