@@ -1,5 +1,6 @@
 package io.memorystore.springai;
 
+import io.memorystore.Messages;
 import io.memorystore.v1.ChatMessage;
 import io.memorystore.v1.Part;
 import io.memorystore.v1.Role;
@@ -18,6 +19,8 @@ import java.util.Map;
  * are.
  */
 final class ForeignMessages {
+  private static final String NO_RESULT = "No result yet: this call may still be running.";
+
   private final List<ChatMessage.Builder> shaped = new ArrayList<>();
   private final Map<String, String> toolNameById = new HashMap<>();
   private final Map<String, Deque<String>> madeUpIdsByToolName = new HashMap<>();
@@ -32,6 +35,36 @@ final class ForeignMessages {
     var history = new ForeignMessages();
     messages.forEach(history::add);
     return history.shaped.stream().map(ChatMessage.Builder::build).toList();
+  }
+
+  /**
+   * Answers the calls that another agent has left open at a window's end. Spring puts its next
+   * message after the window, and providers refuse one that follows an open call. Spring's own
+   * calls stay open, because its tool loop reads the window just before it adds their results.
+   */
+  static List<ChatMessage> standInResults(List<ChatMessage> window) {
+    var open = new ArrayList<ToolCall>();
+    for (var message : window) {
+      for (var part : message.getPartsList()) {
+        if (part.hasToolCall() && isForeign(message)) {
+          open.add(part.getToolCall());
+        } else if (part.hasToolResult()) {
+          open.stream()
+              .filter(call -> answers(part.getToolResult(), call))
+              .findFirst()
+              .ifPresent(open::remove);
+        }
+      }
+    }
+    return open.stream()
+        .map(call -> Messages.toolResult(call.getId(), call.getName(), NO_RESULT))
+        .toList();
+  }
+
+  private static boolean answers(ToolResult result, ToolCall call) {
+    return call.getId().isEmpty() || result.getCallId().isEmpty()
+        ? call.getName().equals(result.getName())
+        : call.getId().equals(result.getCallId());
   }
 
   private void add(ChatMessage message) {

@@ -73,6 +73,7 @@ public final class MemoryStoreChatMemory implements ChatMemory {
       messages.add(Messages.user(SUMMARY_HEADING + window.getSummary().getText()));
     }
     messages.addAll(window.getMessagesList());
+    messages.addAll(ForeignMessages.standInResults(window.getMessagesList()));
     return MessageReader.read(messages);
   }
 

@@ -171,6 +171,22 @@ class ChatMemoryTest {
   }
 
   @Test
+  void answersAnotherAgentsOpenCall() {
+    store.append(
+        "open",
+        user("Hi"),
+        toolCall("a", "f", "{}"),
+        toolCall("b", "g", "{}"),
+        toolResult("a", "f", "1"));
+
+    assertThat(memory.get("open"))
+        .endsWith(
+            results(
+                new ToolResponse("a", "f", "1"),
+                new ToolResponse("b", "g", "No result yet: this call may still be running.")));
+  }
+
+  @Test
   void windowHoldsTheSummary() {
     var etag =
         store

@@ -1,0 +1,75 @@
+package io.memorystore.tests;
+
+import static io.memorystore.tests.Support.failureOf;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.grpc.Server;
+import io.grpc.Status;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import io.grpc.stub.StreamObserver;
+import io.memorystore.MemoryStoreClient;
+import io.memorystore.v1.ExportOwnerRequest;
+import io.memorystore.v1.ExportOwnerResponse;
+import io.memorystore.v1.MemoryStoreGrpc;
+import io.memorystore.v1.SearchHit;
+import io.memorystore.v1.SearchMessagesRequest;
+import io.memorystore.v1.SearchMessagesResponse;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+/** Responses that the contract allows, but a server on SQLite does not give on demand. */
+class ScriptedServerTest {
+  private Server server;
+  private MemoryStoreClient store;
+
+  private static final class Script extends MemoryStoreGrpc.MemoryStoreImplBase {
+    @Override
+    public void searchMessages(
+        SearchMessagesRequest request, StreamObserver<SearchMessagesResponse> responses) {
+      var page = SearchMessagesResponse.newBuilder();
+      if (request.getPageToken().length() < 2) {
+        page.setNextPageToken(request.getPageToken() + "x");
+      } else {
+        page.addHitsBuilder().setSnippet("found");
+      }
+      responses.onNext(page.build());
+      responses.onCompleted();
+    }
+
+    @Override
+    public void exportOwner(
+        ExportOwnerRequest request, StreamObserver<ExportOwnerResponse> responses) {
+      responses.onNext(ExportOwnerResponse.getDefaultInstance());
+      responses.onError(Status.UNAVAILABLE.asException());
+    }
+  }
+
+  @BeforeEach
+  void start() throws IOException {
+    var loopback = new InetSocketAddress("127.0.0.1", 0);
+    server = NettyServerBuilder.forAddress(loopback).addService(new Script()).build().start();
+    store = MemoryStoreClient.builder().address("127.0.0.1:" + server.getPort()).build();
+  }
+
+  @AfterEach
+  void stop() {
+    store.close();
+    server.shutdownNow();
+  }
+
+  @Test
+  void pagingGoesOnThroughEmptyPages() {
+    var hits = store.searchMessages(SearchMessagesRequest.getDefaultInstance());
+    assertThat(hits).map(SearchHit::getSnippet).containsExactly("found");
+  }
+
+  @Test
+  void brokenExportThrowsInsteadOfStartingOver() {
+    var events = store.exportOwner(ExportOwnerRequest.getDefaultInstance()).iterator();
+    events.next();
+    assertThat(failureOf(events::next).code()).isEqualTo(Status.Code.UNAVAILABLE);
+  }
+}
