@@ -89,3 +89,8 @@ def test_removing_many_sequences_takes_few_reads(api):
     reads, _, _ = api.engine.cost_of(lambda: chat.remove(*range(1, 600, 2)))
     assert reads < 20
     assert chat.get().message_count == 299
+
+
+@pytest.mark.parametrize("shape", ["turns", "after a long turn"])
+def test_a_window_of_turns_reads_no_older_turn(api, pairs, shape):
+    assert_same_cost(api, pairs[shape], lambda chat: chat.window(max_turns=1))

@@ -175,3 +175,8 @@ def test_with_a_stride_the_start_moves_rarely(chat, turn_length, stride):
 def test_a_log_without_turns_fills_its_window(api):
     for messages in [assistant("A")] * 30, steps(15):
         assert sequences(api.chat(*messages).window().messages) == list(range(11, 31))
+
+
+def test_what_precedes_the_first_turn_is_no_turn(api):
+    chat = api.chat(*steps(50), *turns(1))
+    assert len(chat.window(max_turns=1).messages) == 102

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from itertools import groupby
 
 from memorystore_server.core.etag import Etag
-from memorystore_server.core.rows import Entry, entries_of
+from memorystore_server.core.rows import STARTS_TURN, Entry, entries_of
 from memorystore_server.core.state import State
 from memorystore_server.core.storage_pb2 import Head
 from memorystore_server.engines.protocol import Engine, Row, Span
@@ -52,6 +52,12 @@ class StoredLog:
     async def get(self, sequence: int) -> Entry | None:
         found = [entry async for entry in self.scan(sequence - 1, sequence)]
         return found[0] if found else None
+
+    async def has_turn_start(self, after: int, through: int) -> bool:
+        async for entry in self.scan(after, through):
+            if entry.flags & STARTS_TURN:
+                return True
+        return False
 
     async def among(self, sequences: Iterable[int]) -> list[int]:
         """Return those of the sequences that are stored, in ascending order."""

@@ -46,11 +46,15 @@ async def read_window(
         if state and state.policy.capacity != store.defaults.capacity:
             budget = Budget.of(options, state.policy.capacity)
         selection = Selection(state, rows, slots, options, budget)
-        if state and (sequence := selection.unread_turn_start()):
-            try:
+        try:
+            if state and (sequence := selection.unread_turn_start()):
                 selection.set_opener(await StoredLog(store.engine, state).get(sequence))
-            except Stale:
-                continue
+            elif state and rows and selection.has_spent_its_turns():
+                older = StoredLog(store.engine, state)
+                if await older.has_turn_start(state.head.summary_through, rows[-1][0] - 1):
+                    selection.look_no_further()
+        except Stale:
+            continue
         if len(rows) <= _INLINE_ROWS:
             is_filled = selection.fill(response.window)
         else:

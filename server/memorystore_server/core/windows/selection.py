@@ -65,6 +65,16 @@ class Selection:
     def set_opener(self, entry: Entry | None) -> None:
         self._opener = entry and self._filtered(entry)
 
+    def has_spent_its_turns(self) -> bool:
+        """Tell whether older rows can belong to the window only if none of them starts a turn."""
+        if self._is_whole_log or self._budget.turns > len(self._entries):
+            return False
+        return sum(entry.flags & STARTS_TURN for entry in self._entries) == self._budget.turns
+
+    def look_no_further(self) -> None:
+        messages = min(self._budget.messages, len(self._entries))
+        self._budget = self._budget._replace(messages=messages)
+
     def fill(self, window: ContextWindow) -> bool:
         """Fill in the window, or return False if older rows are needed to choose it."""
         entries, budget = self._entries, self._budget
