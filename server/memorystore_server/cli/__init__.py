@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from memorystore._version import __version__
+from memorystore_server.cli import inspection
 from memorystore_server.cli.keys import keys
 from memorystore_server.cli.maintenance import purge, schema
 from memorystore_server.cli.serve import serve
@@ -26,7 +27,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, keys, schema, purge],
+    commands=[serve, keys, schema, purge, *inspection.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="memorystore")

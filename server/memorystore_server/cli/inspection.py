@@ -1,0 +1,187 @@
+"""Looking inside a running server, under its access rules."""
+
+from itertools import islice
+
+import click
+
+from memorystore import Client, Conversation, Role
+from memorystore.v1.conversation_pb2 import Summary
+from memorystore_server.cli.remote import as_dict, echo_json, remote_command
+from memorystore_server.cli.transcript import block, message_block, printable, role_of, time_of
+
+_ROLES = ["user", "assistant", "tool", "developer"]
+_owner = click.option("--owner", default="", help="Only this owner's conversations.")
+_limit = click.option(
+    "--limit", type=click.IntRange(0), default=50, show_default=True, help="The most; 0 for all."
+)
+_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+@remote_command("list")
+@_owner
+@_limit
+def list_conversations(client: Client, owner: str, limit: int, as_json: bool) -> None:
+    """List conversations, the most recently active first."""
+    if not as_json:
+        click.echo(f"{'LAST MESSAGE':20}  MESSAGES  {'ID':24}  {'OWNER':16}  TITLE")
+    for found in islice(client.list_conversations(owner=owner), limit or None):
+        if as_json:
+            echo_json(found)
+        else:
+            click.echo(
+                f"{time_of(found.last_message_time)}  {found.message_count:8}  "
+                f"{printable(found.id):24}  {printable(found.owner):16}  {printable(found.title)}"
+            )
+
+
+@remote_command("show")
+@click.argument("conversation_id")
+def show(client: Client, conversation_id: str, as_json: bool) -> None:
+    """Print a conversation's transcript. A * marks what is in its default window.
+
+    With --json, the first line holds the conversation and its slots, and each further line a
+    message and whether it is in the window.
+    """
+    head = client.get_window(conversation_id)
+    conversation, window = _existing(head.conversation), head.window
+    in_window = {message.sequence for message in window.messages}
+    if as_json:
+        slots = {
+            name: as_dict(getattr(window, name))
+            for name in ("system_message", "summary")
+            if window.HasField(name)
+        }
+        echo_json({"conversation": as_dict(conversation), **slots})
+    else:
+        click.echo(_heading(conversation) + "; * marks the window")
+        if window.HasField("system_message"):
+            click.echo(message_block(window.system_message, "* "))
+        if window.HasField("summary"):
+            click.echo(_summary_block(window.summary, "* "))
+    for message in client.list_messages(conversation_id):
+        if message.sequence > conversation.last_sequence:
+            break  # It was written after the window was read.
+        if as_json:
+            echo_json({"message": as_dict(message), "in_window": message.sequence in in_window})
+        else:
+            click.echo(message_block(message, "* " if message.sequence in in_window else "  "))
+
+
+@remote_command("tail")
+@click.argument("conversation_id")
+@click.option(
+    "--messages",
+    "-n",
+    "count",
+    type=click.IntRange(0, 2**31 - 1),
+    default=10,
+    show_default=True,
+    help="Start with this many of the newest.",
+)
+def tail(client: Client, conversation_id: str, count: int, as_json: bool) -> None:
+    """Print a conversation's messages as they are written, until Ctrl-C."""
+    summary, system_message = Summary(), None
+    for number, event in enumerate(client.watch_conversation(conversation_id, tail=count)):
+        if as_json:
+            echo_json(event)
+            continue
+        if event.is_snapshot and not event.conversation.etag:
+            click.echo("-- no such conversation; waiting for it")
+        elif event.is_snapshot and number:
+            click.echo("-- the conversation was rewritten")
+        if event.HasField("system_message") and event.system_message != system_message:
+            click.echo(message_block(system_message := event.system_message))
+        if event.HasField("summary") and event.summary != summary:
+            click.echo(_summary_block(summary := event.summary))
+        for message in event.messages:
+            click.echo(message_block(message))
+
+
+@remote_command("search", timeout="60s")
+@click.argument("words", nargs=-1, required=True)
+@click.option("--conversation", default="", help="Only in the conversation of this id.")
+@_owner
+@click.option("--role", "roles", multiple=True, type=click.Choice(_ROLES), help="Only these roles.")
+@_limit
+def search(
+    client: Client,
+    words: tuple[str, ...],
+    conversation: str,
+    owner: str,
+    roles: tuple[str, ...],
+    limit: int,
+    as_json: bool,
+) -> None:
+    """Find the messages that hold all WORDS, the newest first."""
+    hits = client.search_messages(
+        " ".join(words),
+        conversation_id=conversation,
+        owner=owner,
+        roles=[getattr(Role, f"ROLE_{role.upper()}") for role in roles],
+    )
+    for hit in islice(hits, limit or None):
+        if as_json:
+            echo_json(hit)
+        else:
+            message = hit.message
+            place = f"{hit.conversation_id}  {message.sequence} {role_of(message)}"
+            click.echo(block(f"{place}  {time_of(message.create_time)}", hit.snippet))
+
+
+@remote_command("delete")
+@click.argument("conversation_id")
+@_yes
+def delete(client: Client, conversation_id: str, yes: bool, as_json: bool) -> None:
+    """Delete a conversation with all that it holds."""
+    conversation = _existing(client.get_conversation(conversation_id))
+    if not yes:
+        click.confirm(f"Delete {_heading(conversation)}?", abort=True, err=True)
+    # What is deleted is what was asked about.
+    etag = None if yes else conversation.etag
+    count = client.delete_conversation(conversation_id, expected_etag=etag)
+    if as_json:
+        echo_json({"removed_count": count})
+    else:
+        click.echo(f"Deleted {count} messages.")
+
+
+@remote_command("erase", timeout="1h")
+@click.argument("owner")
+@_yes
+def erase(client: Client, owner: str, yes: bool, as_json: bool) -> None:
+    """Erase every conversation of OWNER, with all that derives from them."""
+    if not owner:
+        raise click.BadParameter("it must not be empty", param_hint="OWNER")
+    # This also finds a server that is down without waiting as long as an erasure may take.
+    count = sum(1 for _ in client.with_timeout(10).list_conversations(owner=owner, page_size=1000))
+    if not yes:
+        question = f"Erase the {count} conversations of {printable(owner)} for good?"
+        click.confirm(question, abort=True, err=True)
+    count = client.erase_owner(owner)
+    if as_json:
+        echo_json({"conversation_count": count})
+    else:
+        click.echo(f"Erased {count} conversations.")
+
+
+COMMANDS = [list_conversations, show, tail, search, delete, erase]
+
+
+def _existing(conversation: Conversation) -> Conversation:
+    if not conversation.etag:
+        raise click.ClickException(f"there is no conversation {printable(conversation.id)}")
+    return conversation
+
+
+def _heading(conversation: Conversation) -> str:
+    facts = [f"{conversation.message_count} messages"]
+    if conversation.title:
+        facts.append(f'titled "{conversation.title}"')
+    if conversation.owner:
+        facts.append(f"owned by {conversation.owner}")
+    return printable(f"{conversation.id} ({', '.join(facts)})")
+
+
+def _summary_block(summary: Summary, mark: str = "") -> str:
+    heading = f"{mark}- summary through {summary.through_sequence}"
+    return block(f"{heading}  {time_of(summary.create_time)}", summary.text)

@@ -1,0 +1,68 @@
+"""What the commands that talk to a running server share."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+from memorystore import Client, MemoryStoreError
+from memorystore_server.cli.settings import DURATION
+from memorystore_server.cli.transcript import printable
+
+_CREDENTIALS = (
+    "The key or token is read from MEMORYSTORE_TOKEN, and TLS is set by the same variables as for "
+    "the clients: MEMORYSTORE_TLS, _CA_FILE, _CLIENT_CERT_FILE and _CLIENT_KEY_FILE."
+)
+
+
+def remote_command(
+    name: str, timeout: str = "10s"
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function that takes a client, then its own options and `as_json`."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @wraps(function)
+        def run(address: str, timeout: Any, **options: Any) -> None:
+            try:
+                with Client(address, timeout=timeout.total_seconds()) as client:
+                    function(client, **options)
+            except BrokenPipeError:
+                raise  # The reader, such as `head`, has had enough. click ends quietly.
+            except (MemoryStoreError, ValueError, OSError) as error:
+                raise click.ClickException(printable(str(error))) from error
+
+        command = click.command(name, epilog=_CREDENTIALS)(run)
+        command.params += [
+            click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object a line."),
+            click.Option(
+                ["--address"],
+                default="127.0.0.1:50051",
+                envvar="MEMORYSTORE_ADDRESS",
+                show_default=True,
+                show_envvar=True,
+                help="The server's HOST:PORT.",
+            ),
+            click.Option(
+                ["--timeout"],
+                type=DURATION,
+                default=timeout,
+                show_default=True,
+                help="The longest wait for the server.",
+            ),
+        ]
+        return command
+
+    return decorate
+
+
+def as_dict(message: Message) -> dict[str, Any]:
+    return MessageToDict(message, preserving_proto_field_name=True)
+
+
+def echo_json(value: Message | dict[str, Any]) -> None:
+    # Everything beyond ASCII is escaped, terminal controls included.
+    click.echo(json.dumps(as_dict(value) if isinstance(value, Message) else value))

@@ -1,0 +1,143 @@
+"""The commands that look inside a running server."""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from memorystore import Client, Media, Part, ToolCall, assistant, system, tool_result, user
+from memorystore_server import running
+from memorystore_server.cli import main
+
+HOSTILE = "\x1b[2J\x1b]0;title\x07 [bold]x[/bold] \x9b31m\r\u202e\n* 9 user  forged"
+CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
+
+
+@pytest.fixture
+def client(monkeypatch):
+    with running(max_messages=4) as server, Client(server.address) as client:
+        monkeypatch.setenv("MEMORYSTORE_ADDRESS", server.address)
+        call = Part(tool_call=ToolCall(id="c1", name="weather", arguments='{"city":"Oslo"}'))
+        photo = Part(media=Media(mime_type="image/png", data=bytes(2000)))
+        trip = [system("Be brief."), user("Hello", photo), assistant("Hi"), user("Weather?")]
+        trip += [assistant(call), tool_result("c1", "12 °C"), assistant("Mild weather.")]
+        client.append_messages("trip", trip, owner="ada")
+        client.append_messages("other", [user("weather elsewhere")], owner="bob")
+        yield client
+
+
+def run(*arguments, input=None, status=0):
+    # With colour, click leaves escape sequences in, as it does on a terminal.
+    result = CliRunner().invoke(main, arguments, input=input, color=True, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.stderr if status else result.stdout
+
+
+def objects(*arguments):
+    return [json.loads(line) for line in run(*arguments, "--json").splitlines()]
+
+
+def test_list_shows_the_newest_first(client):
+    assert [line.split()[1:] for line in run("list").splitlines()[1:]] == [
+        ["1", "other", "bob"],
+        ["6", "trip", "ada"],
+    ]
+    assert [found["id"] for found in objects("list", "--owner", "ada")] == ["trip"]
+    assert [found["id"] for found in objects("list", "--limit", "1")] == ["other"]
+
+
+def test_show_prints_calls_and_marks_the_window(client):
+    assert re.sub(r"  \d{4}-\S+Z", "", run("show", "trip")).splitlines() == [
+        "trip (6 messages, owned by ada); * marks the window",
+        "* - system",
+        "    Be brief.",
+        "  1 user",
+        "    Hello",
+        "    [media image/png 2,000 bytes]",
+        "  2 assistant",
+        "    Hi",
+        "* 3 user",
+        "    Weather?",
+        "* 4 assistant",
+        '    [call c1] weather {"city":"Oslo"}',
+        "* 5 tool",
+        "    [result c1] 12 °C",
+        "* 6 assistant",
+        "    Mild weather.",
+    ]
+    head, *messages = objects("show", "trip")
+    assert head["system_message"]["parts"] == [{"text": "Be brief."}]
+    assert [line["in_window"] for line in messages] == [False] * 2 + [True] * 4
+
+
+def test_search_filters(client):
+    def places(*options):
+        hits = objects("search", "WEATHER", *options)
+        return [(hit["conversation_id"], hit["message"]["sequence"]) for hit in hits]
+
+    assert places() == [("other", "1"), ("trip", "6"), ("trip", "3")]
+    assert places("--owner", "ada", "--role", "user") == [("trip", "3")]
+    assert places("--conversation", "other") == [("other", "1")]
+    assert "Mild weather." in run("search", "mild", "weather")
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_stored_text_stays_text(client, form):
+    client.append_messages(HOSTILE, [user(HOSTILE, name=HOSTILE)], owner=HOSTILE)
+    client.update_conversation(HOSTILE, title=HOSTILE)
+    for command in ["list"], ["show", HOSTILE], ["search", "forged"]:
+        output = run(*command, *form)
+        assert "[bold]x[/bold]" in output
+        assert not CONTROLS.search(output)
+        assert "\n* 9 user" not in output
+    assert not CONTROLS.search(run("delete", HOSTILE, *form, input="n\n", status=1))
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [(["delete", "trip"], {"removed_count": 6}), (["erase", "ada"], {"conversation_count": 1})],
+)
+def test_removing_asks_first(client, command, answer):
+    for refusal in "n\n", "":
+        run(*command, input=refusal, status=1)
+        assert client.get_conversation("trip").etag
+    assert objects(*command, "--yes") == [answer]
+    assert [found.id for found in client.list_conversations()] == ["other"]
+
+
+def test_tail_follows_writes_and_rewrites(client):
+    command = [Path(sys.executable).with_name("memorystore"), "tail", "other"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert [next(process.stdout) for _ in range(2)][1] == "    weather elsewhere\n"
+            client.append_messages("other", [assistant("news")])
+            assert [next(process.stdout) for _ in range(2)][1] == "    news\n"
+            client.remove_messages("other", newest=1)
+            assert next(process.stdout) == "-- the conversation was rewritten\n"
+        finally:
+            process.terminate()
+
+
+def test_failures_are_one_line(client):
+    assert run("show", "unknown", status=1) == "Error: there is no conversation unknown\n"
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        [line] = run("list", "--address", address, "--timeout", "300ms", status=1).splitlines()
+    assert address in line
+
+
+def test_the_servers_access_rules_apply(tmp_path, monkeypatch):
+    keys = str(tmp_path / "keys")
+    key = run("keys", "add", "--keys-file", keys, "--tenant", "acme", "--read-only").strip()
+    with running(keys_file=Path(keys)) as server:
+        monkeypatch.setenv("MEMORYSTORE_ADDRESS", server.address)
+        assert "credential" in run("list", status=1).lower()
+        monkeypatch.setenv("MEMORYSTORE_TOKEN", key)
+        assert objects("list") == []
+        assert "read-only" in run("erase", "ada", "--yes", status=1)
