@@ -19,6 +19,7 @@ class RunningServer:
     def __init__(self, server: Server) -> None:
         self._server = server
         self.address = server.address
+        self.http_address = server.http_address
 
     def sweep(self) -> None:
         """Remove now what has expired and, if its time has come, what is past retention."""

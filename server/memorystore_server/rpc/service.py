@@ -1,6 +1,8 @@
 """The MemoryStore service. Its handlers are made from the descriptor, so all are guarded alike."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -15,10 +17,15 @@ from memorystore_server.core.api import OPERATIONS
 from memorystore_server.core.store import Store
 from memorystore_server.errors import Reason, StoreError, invalid
 from memorystore_server.rpc.credentials import Credentials
-from memorystore_server.rpc.statuses import abort
+from memorystore_server.rpc.statuses import abort, code_of, overloaded
 
 SERVICE = api.DESCRIPTOR.services_by_name["MemoryStore"]
 Context = grpc.aio.ServicerContext[bytes, bytes]
+# Takes the RPC's name, the call, its outcome, and `time.perf_counter()` at its start.
+Observer = Callable[[str, Context, grpc.StatusCode, float], None]
+
+_ANYONE = Caller()
+_OK, _CANCELLED = grpc.StatusCode.OK, grpc.StatusCode.CANCELLED
 
 
 class Service:
@@ -28,6 +35,8 @@ class Service:
         self._calls = 0
         self._streams: set[asyncio.Task[Any] | None] = set()
         self._is_stopping = False
+        # Each is called as a call ends. It must not raise.
+        self.on_call: list[Observer] = []
 
     def handler(self) -> grpc.GenericRpcHandler:
         handlers = {
@@ -50,21 +59,28 @@ class Service:
             self._store.config.max_calls,
         )
         request_type, is_write = getattr(api, method.input_type.name), _is_write(method)
+        name, observers = method.name, self.on_call
+        anyone = None if self._credentials.are_required else _ANYONE
 
         async def handle(data: bytes, context: Context) -> bytes:
+            code, started = _CANCELLED, time.perf_counter() if observers else 0.0
             self._calls += 1
             store.pacer.calls += 1
             try:
                 if self._calls > max_calls:
-                    raise _overloaded("calls", "--max-calls")
-                caller = await self._admit(context, is_write)
+                    raise overloaded("calls", "--max-calls")
+                caller = anyone or await self._admit(context, is_write)
                 response = await operation(store, caller, _parse(request_type, data))
                 serialized: bytes = response.SerializeToString()
+                code = _OK
                 return serialized
             except Exception as error:
+                code = code_of(error)
                 await abort(context, error)
             finally:
                 self._calls -= 1
+                for observe in observers:
+                    observe(name, context, code, started)
 
         return grpc.unary_unary_rpc_method_handler(handle)
 
@@ -73,32 +89,38 @@ class Service:
         request_type, is_write = getattr(api, method.input_type.name), _is_write(method)
 
         async def handle(data: bytes, context: Context) -> None:
+            code, started = _CANCELLED, time.perf_counter()
             self._streams.add(task := asyncio.current_task())
             try:
                 if len(self._streams) > store.config.max_streams:
-                    raise _overloaded("streams", "--max-streams")
+                    raise overloaded("streams", "--max-streams")
                 caller = await self._admit(context, is_write)
                 async with aclosing(operation(store, caller, _parse(request_type, data))) as events:
                     async for event in events:
                         # A key may have been revoked, or a token have expired, since the last.
                         await self._admit(context, is_write)
                         await context.write(event.SerializeToString())
+                code = _OK
             except asyncio.CancelledError:
                 if not self._is_stopping or context.done():
                     raise
+                code = grpc.StatusCode.UNAVAILABLE
                 await abort(
                     context, StoreError(Reason.STORAGE_UNAVAILABLE, "the server is stopping")
                 )
             except Exception as error:
+                code = code_of(error)
                 await abort(context, error)
             finally:
                 self._streams.discard(task)
+                for observe in self.on_call:
+                    observe(method.name, context, code, started)
 
         return grpc.unary_stream_rpc_method_handler(handle)
 
     async def _admit(self, context: Context, is_write: bool) -> Caller:
         if not self._credentials.are_required:
-            return Caller()
+            return _ANYONE
         found = [v for name, v in context.invocation_metadata() or () if name == "authorization"]
         caller = await self._credentials.identify(str(found[0]) if len(found) == 1 else "")
         if is_write:
@@ -120,9 +142,3 @@ def _parse(request_type: Any, data: bytes) -> Any:
             f"the request is not a valid {request_type.__name__}; "
             "its strings must be UTF-8, and its parts not nested without end"
         ) from None
-
-
-def _overloaded(what: str, flag: str) -> StoreError:
-    return StoreError(
-        Reason.OVERLOADED, f"too many {what} are in progress; try again later, or raise {flag}"
-    )

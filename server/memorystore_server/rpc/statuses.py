@@ -30,11 +30,25 @@ CODES = {
 }
 
 
+def code_of(error: Exception) -> grpc.StatusCode:
+    return CODES[error.reason] if isinstance(error, StoreError) else grpc.StatusCode.INTERNAL
+
+
+def overloaded(what: str, flag: str) -> StoreError:
+    return StoreError(
+        Reason.OVERLOADED, f"too many {what} are in progress; try again later, or raise {flag}"
+    )
+
+
+def log_fault(error: Exception) -> None:
+    # An unforeseen error's own text may quote a message, so neither caller nor log gets it.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("a call failed with %s\n%s", type(error).__name__, frames)
+
+
 async def abort(context: grpc.aio.ServicerContext[Any, Any], error: Exception) -> NoReturn:
     if not isinstance(error, StoreError):
-        # An unforeseen error's own text may quote a message, so neither caller nor log gets it.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        log.error("a call failed with %s\n%s", type(error).__name__, frames)
+        log_fault(error)
         await context.abort(grpc.StatusCode.INTERNAL, "the server failed; its log says where")
     status = status_pb2.Status(code=CODES[error.reason].value[0], message=str(error))
     status.details.add().Pack(
