@@ -41,6 +41,7 @@ type server struct {
 	address string
 	flags   []string
 	process *exec.Cmd
+	exited  chan struct{}
 }
 
 func startServer(t *testing.T, flags ...string) *server {
@@ -57,7 +58,14 @@ func (s *server) start() {
 	if err := s.process.Start(); err != nil {
 		s.t.Fatal(err)
 	}
+	s.exited = make(chan struct{})
+	go func() { s.process.Wait(); close(s.exited) }()
 	eventually(s.t, "the server listens", func() bool {
+		select {
+		case <-s.exited:
+			s.t.Fatal("the server has exited")
+		default:
+		}
 		conn, err := net.Dial("tcp", s.address)
 		return err == nil && conn.Close() == nil
 	})
@@ -65,7 +73,7 @@ func (s *server) start() {
 
 func (s *server) stop(signal syscall.Signal) {
 	s.process.Process.Signal(signal)
-	s.process.Wait()
+	<-s.exited
 }
 
 // proxy relays connections to a server, and can lose its responses.
