@@ -4,9 +4,11 @@ import asyncio
 import random
 import string
 import sys
+import tempfile
 from contextlib import closing
 from functools import cache
 from itertools import accumulate
+from pathlib import Path
 
 from memorystore import Part, ToolCall, assistant, tool_result, user
 from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
@@ -117,9 +119,7 @@ def baseline_file(directory, messages):
 def _once(path, write):
     if not path.exists():
         print(f"Filling {path.name} ...", file=sys.stderr, flush=True)
-        partial = path.with_suffix(".partial")
-        for leftover in path.parent.glob(f"{partial.name}*"):
-            leftover.unlink()
-        write(partial)
-        partial.rename(path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as directory:
+            write(partial := Path(directory, path.name))
+            partial.rename(path)
     return path
