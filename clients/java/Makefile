@@ -17,11 +17,11 @@ GRPC_PLUGIN := $(TOOLS)/protoc-gen-grpc-java-$(GRPC_VERSION)-$(PLATFORM).exe
 build:  ## Both artifacts, into the local Maven repository
 	$(MVN) --quiet --projects client,spring-ai --also-make install
 
-test:  ## ARGS=-Dtest=WatchTest runs one class
+test:  ## ARGS=-Dtest=OutageTest runs one class
 	$(MVN) install $(ARGS)
 
 lint:
-	$(MVN) --quiet -Plint clean test-compile
+	$(MVN) -Plint clean test-compile
 
 proto: $(PROTOC) $(GRPC_PLUGIN) $(PROTO_INCLUDES)
 	rm -rf $(STUBS)/io/memorystore/v1

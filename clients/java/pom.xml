@@ -17,6 +17,7 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
+    <surefire.failIfNoSpecifiedTests>false</surefire.failIfNoSpecifiedTests>
     <grpc.version>1.84.1</grpc.version>
     <protobuf.version>4.36.2</protobuf.version>
     <spring-ai.version>2.0.2</spring-ai.version>

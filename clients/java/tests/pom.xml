@@ -12,6 +12,7 @@
   <description>Tests of both artifacts, through their public API, against a real server.</description>
 
   <properties>
+    <surefire.failIfNoSpecifiedTests>true</surefire.failIfNoSpecifiedTests>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
   </properties>

@@ -2,6 +2,7 @@ package example;
 
 import io.memorystore.MemoryStoreClient;
 import io.memorystore.Messages;
+import io.memorystore.v1.Part;
 
 /** Stores a turn with a tool call, then prints the window. */
 public final class Quickstart {
@@ -16,8 +17,18 @@ public final class Quickstart {
           Messages.assistant("It is 12 C in Oslo."));
 
       for (var message : store.window("quickstart").getMessagesList()) {
-        System.out.println(message.getRole() + " " + Messages.text(message));
+        for (var part : message.getPartsList()) {
+          System.out.println(message.getRole() + " " + describe(part));
+        }
       }
     }
+  }
+
+  private static String describe(Part part) {
+    return switch (part.getKindCase()) {
+      case TOOL_CALL -> part.getToolCall().getName() + " " + part.getToolCall().getArguments();
+      case TOOL_RESULT -> describe(part.getToolResult().getParts(0));
+      default -> part.getText();
+    };
   }
 }
