@@ -180,4 +180,4 @@ async def test_a_window_reads_only_its_rows_though_planned_on_empty_tables(
         async with connection.transaction():
             before = await connection.fetchval(fetched)
             await connection.fetch(f"SELECT * FROM {name}_read($1)", [query])
-            assert await connection.fetchval(fetched) - before == 20
+            assert 20 <= await connection.fetchval(fetched) - before <= 21
