@@ -29,6 +29,7 @@ from cassandra.policies import (
 from cassandra.protocol import ErrorMessage
 from cassandra.query import BatchStatement, BatchType, SimpleStatement, tuple_factory
 
+from memorystore_server.engines._quiet import quiet
 from memorystore_server.engines._urls import Address, parse_url
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.errors import SetupError, StorageUnavailable
@@ -187,7 +188,8 @@ class Connection:
     async def starting(self, where: str) -> AsyncIterator[None]:
         """Turn the driver's errors into ones for an operator. Each step has its own timeout."""
         try:
-            yield
+            with quiet(*(f"cassandra.{name}" for name in ("cluster", "connection", "policies"))):
+                yield
         except cassandra.Unauthorized:
             raise SetupError("the Cassandra user may not read or create the schema") from None
         except (cassandra.RequestValidationException, ErrorMessage) as error:

@@ -10,6 +10,7 @@ from typing import Any
 from neo4j import AsyncDriver, AsyncGraphDatabase, NotificationMinimumSeverity, Query
 from neo4j.exceptions import AuthError, DriverError, Forbidden, Neo4jError
 
+from memorystore_server.engines._quiet import quiet
 from memorystore_server.engines._urls import Address, parse_url
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.errors import SetupError, StorageUnavailable, too_large
@@ -109,7 +110,8 @@ class Connection:
     def starting(self, where: str) -> Iterator[None]:
         """The same as `calling`, with errors for an operator."""
         try:
-            yield
+            with quiet("neo4j.pool", "neo4j.io"):
+                yield
         except AuthError:
             raise SetupError("Neo4j refused the user or the password") from None
         except Forbidden:
