@@ -9,6 +9,7 @@ from memorystore_server.cli import inspection
 from memorystore_server.cli.keys import keys
 from memorystore_server.cli.maintenance import purge, schema
 from memorystore_server.cli.serve import serve
+from memorystore_server.cli.transfer import backup, export_, import_
 from memorystore_server.errors import SetupError, StoreError
 
 
@@ -27,7 +28,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, keys, schema, purge, *inspection.COMMANDS],
+    commands=[serve, keys, schema, purge, import_, export_, backup, *inspection.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="memorystore")

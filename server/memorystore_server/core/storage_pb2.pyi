@@ -59,14 +59,16 @@ class SummaryWork(_message.Message):
     def __init__(self, not_before: _Optional[int] = ..., attempts: _Optional[int] = ...) -> None: ...
 
 class ImportMark(_message.Message):
-    __slots__ = ("count", "digest", "revision")
+    __slots__ = ("count", "digest", "revision", "heading_digest")
     COUNT_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    HEADING_DIGEST_FIELD_NUMBER: _ClassVar[int]
     count: int
     digest: bytes
     revision: int
-    def __init__(self, count: _Optional[int] = ..., digest: _Optional[bytes] = ..., revision: _Optional[int] = ...) -> None: ...
+    heading_digest: bytes
+    def __init__(self, count: _Optional[int] = ..., digest: _Optional[bytes] = ..., revision: _Optional[int] = ..., heading_digest: _Optional[bytes] = ...) -> None: ...
 
 class Slots(_message.Message):
     __slots__ = ("system_message", "system_tokens", "summary", "summary_tokens")

@@ -1,0 +1,1 @@
+"""Moving conversations in and out: imports, exports and backups."""

@@ -1,0 +1,221 @@
+"""Ballerina's `ballerinax/ai.sqlite`, in and out."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, groupby, zip_longest
+from pathlib import Path
+
+from memorystore.v1.message_pb2 import (
+    ROLE_ASSISTANT,
+    ROLE_DEVELOPER,
+    ROLE_SYSTEM,
+    ROLE_TOOL,
+    ROLE_USER,
+    ChatMessage,
+    Part,
+    ToolCall,
+    ToolResult,
+)
+from memorystore_server.formats.jsontext import (
+    Object,
+    as_object,
+    as_objects,
+    as_text,
+    json_array,
+    json_object,
+    mend_surrogates,
+    quote,
+    quote_if_set,
+)
+from memorystore_server.formats.media import media_part
+from memorystore_server.transfer.foreign import Layout, parse_row
+from memorystore_server.transfer.records import BadRow, Heading
+from memorystore_server.transfer.tables import TableWriter, text_of
+
+_FORMAT = "ballerina"
+_ROLES = {
+    "system": ROLE_SYSTEM,
+    "user": ROLE_USER,
+    "assistant": ROLE_ASSISTANT,
+    "function": ROLE_TOOL,
+}
+_ROLE_NAMES = {role: name for name, role in _ROLES.items()}
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+_SCHEMA = """
+CREATE TABLE chat_messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    message_key TEXT NOT NULL,
+    message_role TEXT NOT NULL CHECK (message_role IN ('user', 'system', 'assistant', 'function')),
+    message_json TEXT NOT NULL,
+    created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
+);
+CREATE INDEX chat_messages_key_id_idx ON chat_messages (message_key, id);
+CREATE UNIQUE INDEX chat_messages_system_uidx ON chat_messages (message_key)
+    WHERE message_role = 'system';
+"""
+
+
+def _read(text: str, _role: str = "", _is_first: bool = False) -> ChatMessage:
+    record = parse_row(text)
+    if not (role := _ROLES.get(as_text(record.get("role")))):
+        raise BadRow(f"role is none of {', '.join(_ROLES)}")
+    message = ChatMessage(role=role)
+    message.native.format, message.native.json = _FORMAT, text
+    name, parts = as_text(record.get("name")), message.parts
+    if role == ROLE_TOOL:
+        result = parts.add().tool_result
+        result.call_id, result.name = as_text(record.get("id")), name
+        parts = result.parts
+    else:
+        message.name = name
+    match record.get("content"):
+        case str(content):
+            parts.add(text=content)
+        case {"strings": list(strings), "insertions": list(insertions)}:
+            parts.extend(_filled(strings, insertions))
+        case None if role in (ROLE_ASSISTANT, ROLE_TOOL):
+            pass
+        case _:
+            raise BadRow("content is neither a text nor a template")
+    if role == ROLE_ASSISTANT:
+        for call in as_objects(record.get("toolCalls")):
+            arguments = _compact(call.get("arguments") or {})
+            call_id, tool = as_text(call.get("id")), as_text(call.get("name"))
+            parts.add(tool_call=ToolCall(id=call_id, name=tool, arguments=arguments))
+    return message
+
+
+def _filled(strings: list[object], insertions: list[object]) -> Iterator[Part]:
+    """Fill in a template: one part for each stretch of text, and one for each medium."""
+    values = chain.from_iterable(zip_longest(strings, insertions))
+    pieces = (piece for value in values for piece in _pieces(value))
+    for is_text, run in groupby(pieces, lambda piece: piece.HasField("text")):
+        parts = list(run)
+        yield from [Part(text="".join(part.text for part in parts))] if is_text else parts
+
+
+def _pieces(value: object) -> list[Part]:
+    documents = [_document(each) for each in (value if isinstance(value, list) else [value])]
+    if documents and all(documents):
+        return [document for document in documents if document]
+    if value is None or value == "":
+        return []
+    return [Part(text=value if isinstance(value, str) else _compact(value))]
+
+
+def _document(value: object) -> Part | None:
+    match value:
+        case {"type": "text" | "text-chunk", "content": str(text)}:
+            return Part(text=text)
+        case {"type": "image" | "audio" | "file" | "binary" as kind, "content": content}:
+            return _media(kind, content, as_object(as_object(value).get("metadata")))
+    return None
+
+
+def _media(kind: str, content: object, metadata: Object) -> Part | None:
+    part = media_part(
+        metadata.get("mimeType") or (f"{kind}/*" if kind in ("image", "audio") else ""),
+        name=metadata.get("fileName"),
+        url=content,
+        file_id=as_object(content).get("fileId"),
+    )
+    if isinstance(content, list):  # Ballerina's JSON for bytes.
+        with suppress(TypeError, ValueError):
+            part.media.data = bytes(content)
+    return part if part.media.WhichOneof("source") else None
+
+
+LAYOUT = Layout(
+    "Ballerina ai.sqlite",
+    key="message_key",
+    order=("id",),
+    content="message_json",
+    read=_read,
+    time="created_at",
+    left_behind=("checkpoints",),
+)
+
+
+class Writer(TableWriter):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, _SCHEMA)
+        self._is_first = True
+        # Ballerina needs the tool's name on each result, which other frameworks leave out.
+        self._open_calls: dict[str, str] = {}
+
+    def begin(self, heading: Heading) -> None:
+        self._is_first, self._open_calls = True, {}
+        self._lose("owners", bool(heading.conversation.owner))
+        super().begin(heading)
+
+    def add(self, message: ChatMessage) -> None:
+        for part in message.parts:
+            if part.HasField("tool_call"):
+                self._open_calls[part.tool_call.id] = part.tool_call.name
+        if _is_as_imported(message):
+            rows = [(_ROLE_NAMES[message.role], message.native.json)]
+            message.ClearField("native")
+            message.ClearField("parts")
+        elif not (rows := list(self._converted(message))):
+            self._lose("whole messages")
+        self._lose_extras(message)
+        time = message.create_time.ToDatetime().isoformat(" ", "seconds")
+        for role, text in rows:
+            self._connection.execute(
+                "INSERT INTO chat_messages VALUES (NULL, ?, ?, ?, ?)", (self._key, role, text, time)
+            )
+            self._is_first = False
+
+    def _converted(self, message: ChatMessage) -> Iterator[tuple[str, str]]:
+        for part in message.parts:
+            if part.HasField("tool_result"):
+                yield "function", self._result(part.tool_result)
+        text, name = text_of(message.parts), quote_if_set(message.name)
+        content = None if text is None else quote(text)
+        calls = [self._call(part.tool_call) for part in message.parts if part.HasField("tool_call")]
+        if message.role == ROLE_ASSISTANT:
+            if content or calls:
+                listed = json_array(calls) if calls else "null"
+                fields = {"content": content or "null", "name": name, "toolCalls": listed}
+                yield "assistant", json_object(role='"assistant"', **fields)
+            return
+        self._lose("tool calls", len(calls))
+        role = "system" if message.role in (ROLE_SYSTEM, ROLE_DEVELOPER) else "user"
+        if content and (role == "user" or self._is_first):  # A key has one system message.
+            yield role, json_object(role=quote(role), content=content, name=name)
+
+    def _call(self, call: ToolCall) -> str:
+        arguments = call.arguments or "{}"
+        try:
+            parse_row(arguments)
+        except BadRow:
+            self._lose("tool arguments that are no JSON object")
+            arguments = "null"
+        self._lose("calls' signatures", bool(call.signature))
+        return json_object(
+            name=quote(call.name), arguments=mend_surrogates(arguments), id=quote_if_set(call.id)
+        )
+
+    def _result(self, result: ToolResult) -> str:
+        self._lose("media", sum(part.HasField("media") for part in result.parts))
+        self._lose("results' error flags", result.is_error)
+        text, called = text_of(result.parts), self._open_calls.pop(result.call_id, "")
+        return json_object(
+            role='"function"',
+            content="null" if text is None else quote(text),
+            name=quote(result.name or called),
+            id=quote_if_set(result.call_id),
+        )
+
+
+def _is_as_imported(message: ChatMessage) -> bool:
+    """Tell whether `native` still says the same. A redaction may have changed only the parts."""
+    if message.native.format != _FORMAT:
+        return False
+    try:
+        read = _read(message.native.json)
+    except BadRow:
+        return False
+    return (read.role, read.name, read.parts[:]) == (message.role, message.name, message.parts[:])

@@ -1,0 +1,233 @@
+"""Our JSON Lines. Every line names its conversation, so a lost line sends no message astray."""
+
+import base64
+import json
+import re
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Any, TypeVar
+
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError, Message
+
+from memorystore.v1.conversation_pb2 import Conversation, Summary
+from memorystore.v1.message_pb2 import ChatMessage
+from memorystore_server.core.access import DEFAULT_TENANT
+from memorystore_server.errors import SetupError
+from memorystore_server.formats.jsontext import Object
+from memorystore_server.transfer.records import BadRow, Heading, Record, Row, Skip, Source
+
+Proto = TypeVar("Proto", bound=Message)
+
+FORMAT, VERSION = "memorystore", 1
+
+_MOST_HEADER_CHARACTERS = 1 << 24
+_MESSAGE_KEYS = {"tenant", "conversation_id", "message"}
+_HEADING_KEYS = {
+    "tenant",
+    "conversation_id",
+    "conversation",
+    "next_sequence",
+    "system_message",
+    "summary",
+}
+_UTC_TIME = re.compile(r"([0-9-]{10}T[0-9:]{8})(?:\.([0-9]{1,9}))?Z")
+# JSON allows these raw, but editors break lines at some and terminals obey others.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029]")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Writer:
+    def __init__(self, path: Path, tenants: list[str]) -> None:
+        self.left_out = Counter[str]()
+        self._file = path.open("w", encoding="utf-8", newline="\n")
+        self._key: Object = {}
+        self._write({"format": FORMAT, "version": VERSION, "tenants": tenants})
+
+    def begin(self, heading: Heading) -> None:
+        conversation = heading.conversation
+        self._key = {"tenant": heading.tenant, "conversation_id": conversation.id}
+        conversation.ClearField("id")
+        line = {"conversation": _to_json(conversation), "next_sequence": heading.next_sequence}
+        if heading.system_message:
+            line["system_message"] = _to_json(heading.system_message)
+        if heading.summary:
+            line["summary"] = _to_json(heading.summary)
+        self._write(self._key | line)
+
+    def add(self, message: ChatMessage) -> None:
+        self._write(self._key | {"message": _to_json(message)})
+
+    def finish(self) -> None:
+        self._write({"end": True})
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, line: Object) -> None:
+        self._file.write(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", _encode(line)) + "\n")
+
+
+@contextmanager
+def reading_jsonl(path: str) -> Iterator[Source]:
+    # A byte that is not UTF-8 becomes text that protobuf refuses, so it costs only its own line.
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+        yield _Reader(path, file)
+
+
+class _Reader(Source):
+    def __init__(self, path: str, file: TextIOWrapper) -> None:
+        self._file, self._header_number = file, 1
+        while (line := file.readline(_MOST_HEADER_CHARACTERS)).isspace():
+            self._header_number += 1
+        header: Object = {}
+        with suppress(BadRow):
+            header = _parse(line)
+        if header.get("format") != FORMAT:
+            raise SetupError(
+                f"{path} is neither a SQLite database nor MemoryStore's JSON Lines, which is UTF-8 "
+                f"and begins with the line {_encode({'format': FORMAT, 'version': VERSION})}"
+            )
+        _check_version(header)
+        tenants = header.get("tenants")
+        super().__init__("JSON Lines", list(map(str, tenants)) if isinstance(tenants, list) else [])
+        self.total = Path(path).stat().st_size
+        self._key: tuple[object, object] | None = None
+
+    async def records(self) -> AsyncGenerator[Record, None]:
+        has_ended = False
+        for number, text in enumerate(self._file, self._header_number + 1):
+            self.done += len(text)
+            if text.isspace():
+                continue
+            line: Object = {}
+            try:
+                line = _parse(text)
+                if "message" in line:
+                    yield Row(f"line {number}", self._message(line))
+                elif "conversation" in line:
+                    yield self._heading(line)
+                elif line.get("format") == FORMAT:  # Exports that were joined.
+                    _check_version(line)
+                    if not has_ended:
+                        raise BadRow("the export before this line is cut short")
+                    has_ended = False
+                elif "end" in line:
+                    has_ended = True
+                else:
+                    raise BadRow("it holds neither a conversation nor a message")
+            except BadRow as error:
+                name = line.get("conversation_id")
+                yield Skip(name if isinstance(name, str) else None, f"line {number}", str(error))
+        if not has_ended:
+            yield Skip(None, "the last line", '{"end":true} is missing, so the file is cut short')
+
+    def _message(self, line: Object) -> ChatMessage:
+        _check_keys(line, _MESSAGE_KEYS)
+        if (line.get("tenant", DEFAULT_TENANT), line.get("conversation_id")) != self._key:
+            raise BadRow("the message does not follow a valid line of its conversation")
+        fields = line["message"]
+        try:
+            return _plain_message(fields)
+        except (AttributeError, TypeError, ValueError, OverflowError):
+            return _from_json(ChatMessage(), fields, "message")
+
+    def _heading(self, line: Object) -> Heading:
+        self._key = None
+        _check_keys(line, _HEADING_KEYS)
+        tenant, name = line.get("tenant", DEFAULT_TENANT), line.get("conversation_id")
+        conversation = _from_json(Conversation(), line["conversation"], "conversation")
+        try:
+            if not (tenant.encode() and name):
+                raise ValueError
+            conversation.id = name
+        except (AttributeError, TypeError, ValueError):
+            raise BadRow("tenant and conversation_id must be text, and not empty") from None
+        heading = Heading(tenant, conversation, next_sequence=line.get("next_sequence", 0))
+        if not isinstance(heading.next_sequence, int):
+            raise BadRow("next_sequence must be a whole number")
+        if (fields := line.get("system_message")) is not None:
+            heading.system_message = _from_json(ChatMessage(), fields, "system_message")
+        if (fields := line.get("summary")) is not None:
+            heading.summary = _from_json(Summary(), fields, "summary")
+        self._key = tenant, name
+        return heading
+
+
+def _parse(text: str) -> Object:
+    try:
+        line = json.loads(text)
+    except (ValueError, RecursionError):
+        raise BadRow("it is not valid JSON") from None
+    if not isinstance(line, dict):
+        raise BadRow("it is not a JSON object")
+    return line
+
+
+def _check_version(header: Object) -> None:
+    if header.get("version") != VERSION:
+        raise SetupError(f"the file is not of version {VERSION} of the format; run a newer release")
+
+
+def _check_keys(line: Object, known: set[str]) -> None:
+    if not line.keys() <= known:
+        raise BadRow(f"it has a key other than {', '.join(sorted(known))}")
+
+
+def _to_json(message: Message) -> Any:
+    """Return protobuf's JSON or, if that would lose fields of a later release, its bytes."""
+    data = message.SerializeToString(deterministic=True)
+    message.DiscardUnknownFields()
+    if message.ByteSize() < len(data):
+        return base64.b64encode(data).decode()
+    return _with_sorted_metadata(
+        json_format.MessageToDict(message, preserving_proto_field_name=True)
+    )
+
+
+def _with_sorted_metadata(fields: Object) -> Object:
+    if "metadata" in fields:
+        fields["metadata"] = dict(sorted(fields["metadata"].items()))
+    return fields
+
+
+def _from_json(message: Proto, value: Any, name: str) -> Proto:
+    try:
+        if isinstance(value, str):
+            message.ParseFromString(base64.b64decode(value, validate=True))
+        elif isinstance(value, dict):
+            json_format.ParseDict(value, message)
+        else:
+            raise TypeError
+    except (json_format.ParseError, DecodeError, TypeError, ValueError):
+        # protobuf's own words would quote the message.
+        raise BadRow(f"{name} is not a valid {message.DESCRIPTOR.full_name}") from None
+    return message
+
+
+def _plain_message(given: Object) -> ChatMessage:
+    """Read what most messages are, several times faster than `json_format`. Raise on the rest."""
+    fields = given.copy()
+    time = _UTC_TIME.fullmatch(fields.pop("create_time", ""))
+    if time is None or not _are_plain(fields.get("parts", ())):
+        raise ValueError
+    fields["sequence"] = int(str(fields.get("sequence", 0)))
+    message = ChatMessage(**fields)
+    message.create_time.seconds = int(datetime.fromisoformat(time[1] + "Z").timestamp())
+    message.create_time.nanos = int((time[2] or "").ljust(9, "0"))
+    return message
+
+
+def _are_plain(parts: list[Object]) -> bool:
+    # The constructor decodes no base64, and of two kinds in one part it would drop one silently.
+    for part in parts:
+        if len(part) != 1 or "media" in part:
+            return False
+        if "tool_result" in part and not _are_plain(part["tool_result"].get("parts", ())):
+            return False
+    return True

@@ -1,0 +1,127 @@
+"""Finding out what a source is, and opening it."""
+
+import os
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from datetime import tzinfo
+
+from memorystore_server.config import Config
+from memorystore_server.engines import scheme_of
+from memorystore_server.engines.sqlite.location import path_of
+from memorystore_server.errors import SetupError
+from memorystore_server.foreign_stores import store_with
+from memorystore_server.transfer import ballerina, langchain, openai_agents, spring
+from memorystore_server.transfer.foreign import ForeignSource
+from memorystore_server.transfer.jsonl import reading_jsonl
+from memorystore_server.transfer.own_store import StoreSource, reading_store, tenants_of
+from memorystore_server.transfer.records import Source, shown
+from memorystore_server.transfer.sql import Database, Sqlite, reading_postgres, reading_sqlite
+
+_LAYOUTS = {
+    "ballerina": ballerina.LAYOUT,
+    "spring": spring.LAYOUT,
+    "openai-agents": openai_agents.LAYOUT,
+    "langchain": langchain.LAYOUT,
+}
+_OURS = "memorystore"
+_OUR_HEAD_COLUMNS = {"tenant", "log", "floor", "active_time", "expire_time", "data"}
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_MOST_TABLES_NAMED = 10
+_SCHEMA_OPTION = r"(?:currentSchema|search_path)(?:=|%3D)([^&]*)"
+
+
+@asynccontextmanager
+async def opened_source(
+    url: str, target: Config, *, table: str | None = None, zone: tzinfo | None = None
+) -> AsyncIterator[Source]:
+    scheme, is_beside_target = scheme_of(url), is_same_database(url, target.db)
+    async with AsyncExitStack() as resources:
+        database: Database | None = None
+        if scheme == "sqlite":
+            if is_beside_target:
+                raise _same_as_target()
+            if not _is_sqlite(path := path_of(url)):
+                yield resources.enter_context(reading_jsonl(path))
+                return
+            database = Sqlite(resources.enter_context(reading_sqlite(path)))
+        elif scheme in ("postgresql", "postgres"):
+            timeout = target.connection_timeout.total_seconds()
+            database = await resources.enter_async_context(reading_postgres(url, timeout))
+
+        if database:
+            tables = await database.tables()
+            table, kind = _choose(tables, table, target.table_name if is_beside_target else None)
+            if kind != _OURS:
+                yield ForeignSource(database, tables, table, _LAYOUTS[kind], zone)
+                return
+            await resources.aclose()
+        table = table or Config.table_name
+        if is_beside_target and table.lower() == target.table_name.lower():
+            raise _same_as_target()
+        # The target's user and password are not for this database.
+        config = replace(target, db=url, table_name=table, db_user=None, db_password=None)
+        store = await resources.enter_async_context(reading_store(config))
+        yield StoreSource(store, await tenants_of(store))
+
+
+def is_same_database(one: str, other: str) -> bool:
+    if scheme_of(one) == scheme_of(other) == "sqlite":
+        paths = path_of(one), path_of(other)
+        return all(map(os.path.exists, paths)) and os.path.samefile(*paths)
+    return _address(one) == _address(other)
+
+
+def _address(url: str) -> tuple[str, list[str]]:
+    """Return the server, the database and any schema: what JDBC's and libpq's URLs share."""
+    place, _, query = url.partition("?")
+    return re.sub(r"^.*://(.*@)?", "", place), re.findall(_SCHEMA_OPTION, query)
+
+
+def _is_sqlite(path: str) -> bool:
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise SetupError(f"cannot read {path}: it is not a regular file")
+        with open(path, "rb") as file:
+            return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _choose(
+    tables: dict[str, list[str]], wanted: str | None, target_table: str | None
+) -> tuple[str, str]:
+    """Return the one table, or prefix of our tables, to import, and whose it is."""
+    found = {}
+    for name, columns in sorted(tables.items()):
+        if kind := store_with(columns):
+            found[name] = kind
+        elif name.endswith("_conversations") and set(columns) >= _OUR_HEAD_COLUMNS:
+            found[name.removesuffix("_conversations")] = _OURS
+    if not found:
+        named = [
+            f"{shown(name)} ({', '.join(map(shown, columns))})"
+            for name, columns in sorted(tables.items())[:_MOST_TABLES_NAMED]
+        ]
+        raise SetupError(
+            "no table of the source has the columns of MemoryStore, "
+            f"{', '.join(layout.title for layout in _LAYOUTS.values())}; "
+            f"it has {len(tables)} table(s){': ' if named else ''}{', '.join(named)}"
+        )
+    if wanted in found:
+        return wanted, found[wanted]
+    if wanted:
+        fitting = [name for name in found if name.lower() == wanted.lower()]
+    else:
+        fitting = [name for name in found if name.lower() != (target_table or "").lower()]
+        fitting = fitting or list(found)
+    if len(fitting) == 1:
+        return fitting[0], found[fitting[0]]
+    listed = ", ".join(f"{shown(name)} ({kind})" for name, kind in found.items())
+    problem = f"has no store named {shown(wanted)}" if wanted else "holds several stores"
+    raise SetupError(f"the source {problem}; choose with --table from: {listed}")
+
+
+def _same_as_target() -> SetupError:
+    return SetupError("the source is the target itself; give --db another database")
