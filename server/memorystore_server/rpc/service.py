@@ -9,14 +9,14 @@ from typing import Any
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.descriptor_pb2 import MethodOptions
-from google.protobuf.message import DecodeError
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server.core.access import Caller
 from memorystore_server.core.api import OPERATIONS
 from memorystore_server.core.store import Store
-from memorystore_server.errors import Reason, StoreError, invalid
+from memorystore_server.errors import Reason, StoreError
 from memorystore_server.rpc.credentials import Credentials
+from memorystore_server.rpc.parsing import parser_of
 from memorystore_server.rpc.statuses import abort, code_of, overloaded
 
 SERVICE = api.DESCRIPTOR.services_by_name["MemoryStore"]
@@ -58,7 +58,7 @@ class Service:
             OPERATIONS[method.name],
             self._store.config.max_calls,
         )
-        request_type, is_write = getattr(api, method.input_type.name), _is_write(method)
+        parse, is_write = parser_of(method.input_type), _is_write(method)
         name, observers = method.name, self.on_call
         anyone = None if self._credentials.are_required else _ANYONE
 
@@ -70,7 +70,7 @@ class Service:
                 if self._calls > max_calls:
                     raise overloaded("calls", "--max-calls")
                 caller = anyone or await self._admit(context, is_write)
-                response = await operation(store, caller, _parse(request_type, data))
+                response = await operation(store, caller, parse(data))
                 serialized: bytes = response.SerializeToString()
                 code = _OK
                 return serialized
@@ -86,7 +86,7 @@ class Service:
 
     def _stream(self, method: MethodDescriptor) -> "grpc.RpcMethodHandler[bytes, bytes]":
         store, operation = self._store, OPERATIONS[method.name]
-        request_type, is_write = getattr(api, method.input_type.name), _is_write(method)
+        parse, is_write = parser_of(method.input_type), _is_write(method)
 
         async def handle(data: bytes, context: Context) -> None:
             code, started = _CANCELLED, time.perf_counter()
@@ -95,7 +95,7 @@ class Service:
                 if len(self._streams) > store.config.max_streams:
                     raise overloaded("streams", "--max-streams")
                 caller = await self._admit(context, is_write)
-                async with aclosing(operation(store, caller, _parse(request_type, data))) as events:
+                async with aclosing(operation(store, caller, parse(data))) as events:
                     async for event in events:
                         # A key may have been revoked, or a token have expired, since the last.
                         await self._admit(context, is_write)
@@ -131,14 +131,3 @@ class Service:
 def _is_write(method: MethodDescriptor) -> bool:
     """An RPC counts as a write unless the contract says that it has no side effects."""
     return bool(method.GetOptions().idempotency_level != MethodOptions.NO_SIDE_EFFECTS)
-
-
-def _parse(request_type: Any, data: bytes) -> Any:
-    # gRPC would answer INTERNAL if it did the parsing.
-    try:
-        return request_type.FromString(data)
-    except DecodeError:
-        raise invalid(
-            f"the request is not a valid {request_type.__name__}; "
-            "its strings must be UTF-8, and its parts not nested without end"
-        ) from None
