@@ -1,0 +1,129 @@
+"""More calls, streams and bytes than the limits allow, and readers that never read."""
+
+from contextlib import ExitStack, closing, contextmanager
+
+import grpc
+import pytest
+
+from memorystore.v1 import memory_store_pb2 as pb
+from tests.faults.probes import MIB, heavy, is_serving, locked, memory_of, reason_of, wait_until
+from tests.support.api import Api, refused, sequences, texts, user
+
+pytestmark = pytest.mark.timeout(900)
+PATIENT = ("--busy-timeout", 600_000)
+# Or gRPC would buffer, on this side, much of what the test means to leave unread.
+SMALL_BUFFER = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+
+
+def start_append(api, id, message):
+    request = pb.AppendMessagesRequest(conversation_id=id, messages=[message])
+    return api.stub.AppendMessages.future(request)
+
+
+def refusals(calls, at_least):
+    wait_until(lambda: sum(call.done() for call in calls) >= at_least)
+    return [reason_of(call) for call in calls if call.done()]
+
+
+@contextmanager
+def stalled(server, rpc, request, count):
+    """Streams that take their first event and no other."""
+    with closing(Api(server.address, SMALL_BUFFER)) as api:
+        streams = [getattr(api.stub, rpc)(request) for _ in range(count)]
+        yield streams, [next(stream) for stream in streams]
+
+
+def test_calls_past_the_limit_are_refused_without_waiting(serve, db):
+    _, api = serve("--max-calls", 20, *PATIENT)
+    with locked(db):  # No write can end, so each refusal came without a wait for one.
+        calls = [start_append(api, f"c{n}", user("hello")) for n in range(300)]
+        assert refusals(calls, 280) == ["OVERLOADED"] * 280
+        with refused("OVERLOADED", "--max-calls"):
+            api.chat().get()
+        assert is_serving(api)
+    admitted = [f"c{n}" for n, call in enumerate(calls) if call.code() == grpc.StatusCode.OK]
+    assert len(admitted) == 20
+    assert sorted(api.listed()) == sorted(admitted)
+
+
+def test_waiting_writes_are_bounded_in_bytes(serve, db):
+    server, api = serve("--max-write-bytes", MIB, *PATIENT)
+    message = heavy(MIB - 1000)
+    before = memory_of(server)
+    with locked(db):
+        calls = [start_append(api, f"c{n}", message) for n in range(17)]
+        assert refusals(calls, 1) == ["OVERLOADED"]
+        for _ in range(300):
+            with refused("OVERLOADED", "writes are waiting"):
+                api.chat(message)
+        assert memory_of(server) - before < 250 * MIB
+        assert api.listed() == []
+        assert is_serving(api)
+    assert sum(call.code() == grpc.StatusCode.OK for call in calls) == 16
+    assert len(api.listed()) == 16
+    assert api.chat().append(message).sequences == [1]
+
+
+def test_callers_that_give_up_leave_no_place_taken(serve, db):
+    _, api = serve("--max-calls", 10, *PATIENT)
+    with locked(db):
+        calls = [start_append(api, "abandoned", user("hello")) for _ in range(11)]
+        assert refusals(calls, 1) == ["OVERLOADED"]
+        for call in calls:
+            call.cancel()
+        wait_until(lambda: is_admitted(lambda: api.chat().get()))
+    assert api.chat().append(user("hello")).sequences == [1]
+
+
+def test_streams_past_the_limit_are_refused_until_one_ends(serve):
+    server, api = serve("--max-streams", 50)
+    request = pb.WatchConversationRequest(conversation_id="watched")
+    with stalled(server, "WatchConversation", request, 50) as (streams, _):
+        with refused("OVERLOADED", "--max-streams"):
+            next(api.stub.WatchConversation(request))
+        with refused("OVERLOADED", "--max-streams"):
+            next(api.stub.ExportOwner(pb.ExportOwnerRequest(owner="ann")))
+        api.chat(user("hello"), id="watched")
+        assert {texts(next(stream).messages)[0] for stream in streams} == {"hello"}
+        assert is_serving(api)
+        streams[0].cancel()
+        wait_until(lambda: is_admitted(lambda: next(api.stub.WatchConversation(request))))
+
+
+def test_readers_that_never_read_hold_up_no_writer_and_little_memory(serve):
+    server, api = serve()
+    chat = api.chat(id="watched")
+
+    def write(count):
+        for _ in range(count):
+            chat.append(heavy(MIB), owner="ann")
+
+    write(40)  # Fills the database's caches, and gives exports more than they can buffer.
+    watch = pb.WatchConversationRequest(conversation_id=chat.id, tail=0)
+    export = pb.ExportOwnerRequest(owner="ann")
+    before = memory_of(server)
+    with ExitStack() as stack:
+        watches, _ = stack.enter_context(stalled(server, "WatchConversation", watch, 8))
+        exports, firsts = stack.enter_context(stalled(server, "ExportOwner", export, 8))
+        write(60)
+        assert is_serving(api)
+        # The streams are owed 8 * 60 + 8 * 98 MiB.
+        assert memory_of(server) - before < 350 * MIB
+
+        followed = []
+        while len(followed) < 60:
+            followed += sequences(next(watches[0]).messages)
+        assert followed == list(range(41, 101))
+        exported = [n for event in (firsts[0], *exports[0]) for n in sequences(event.messages)]
+        assert exported == list(range(1, 101))
+        assert server.stop() == 0
+
+
+def is_admitted(call):
+    try:
+        call()
+    except grpc.RpcError as error:
+        if reason_of(error) != "OVERLOADED":
+            raise
+        return False
+    return True
