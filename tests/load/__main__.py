@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import click
 import grpc
 
-from tests.load import core, engines, erasure, scaling, targets
+from tests.load import core, engines, erasure, peer, scaling, targets
 from tests.support.databases import NAMES
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "scaling": scaling.bench,
     "erasure": erasure.bench,
     "size": scaling.bench_size,
+    "peer": peer.bench,
 }
 
 
