@@ -20,8 +20,8 @@ agents/typescript/dist/agent.js: $(wildcard agents/typescript/*.ts) $(TS_CLIENT)
 
 agents/typescript/node_modules:
 	mkdir -p $@/@memorystore
-	ln -sr $(TS_CLIENT) $@/@memorystore/client
-	ln -sr $(TS_CLIENT)/node_modules/@bufbuild $(TS_CLIENT)/node_modules/@types $@
+	ln -s $(TS_CLIENT) $@/@memorystore/client
+	ln -s $(TS_CLIENT)/node_modules/@bufbuild $(TS_CLIENT)/node_modules/@types $@
 
 $(TS_CLIENT)/dist/index.js: $(shell find $(TS_CLIENT)/src -type f) $(TS_CLIENT)/package-lock.json
 	$(MAKE) -C $(TS_CLIENT) build
