@@ -13,12 +13,13 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from datetime import datetime, timedelta
 from pathlib import Path
 
 COMMAND = Path(sys.executable).with_name("memorystore")
 SOURCES = "ballerina", "spring", "openai-agents", "langchain", "jsonl", "memorystore"
 LENGTH, AT_ONCE = 20, 50
-TIME = "2025-01-02 03:04:05"
+START = datetime(2025, 1, 1)
 TABLES = {
     "ballerina": "id INTEGER PRIMARY KEY, message_key, message_role, message_json, created_at",
     "spring": "conversation_id, content, type, timestamp, sequence_id",
@@ -39,7 +40,8 @@ def row(source, number):
         data = {"content": text, "additional_kwargs": {}, "type": kind, "id": f"lc_{number}"}
         return None, key, json.dumps({"type": kind, "data": data})
     said = json.dumps({"role": role, "content": text})
-    return (None, key, role, said, TIME) if source == "ballerina" else (None, key, said, TIME)
+    when = str(START + timedelta(seconds=number))
+    return (None, key, role, said, when) if source == "ballerina" else (None, key, said, when)
 
 
 def prepare(source, count, folder):

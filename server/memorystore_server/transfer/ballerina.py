@@ -62,7 +62,6 @@ def _read(text: str, _role: str = "", _is_first: bool = False) -> ChatMessage:
     if not (role := _ROLES.get(as_text(record.get("role")))):
         raise BadRow(f"role is none of {', '.join(_ROLES)}")
     message = ChatMessage(role=role)
-    message.native.format, message.native.json = _FORMAT, text
     name, parts = as_text(record.get("name")), message.parts
     if role == ROLE_TOOL:
         result = parts.add().tool_result
@@ -133,6 +132,7 @@ LAYOUT = Layout(
     order=("id",),
     content="message_json",
     read=_read,
+    native_format=_FORMAT,
     time="created_at",
     left_behind=("checkpoints",),
 )

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.core.access import DEFAULT_TENANT
-from memorystore_server.core.clock import microseconds, set_time
+from memorystore_server.core.clock import set_time
 from memorystore_server.formats.jsontext import FormatError, Object, mend_surrogates, parse_object
 from memorystore_server.transfer.records import (
     EMPTY_KEY_ID,
@@ -21,7 +21,8 @@ from memorystore_server.transfer.records import (
 )
 from memorystore_server.transfer.sql import Database, quoted
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+_EARLIEST, _LATEST = ((time - _EPOCH) // _MICROSECOND for time in (datetime.min, datetime.max))
 _OWNER_COLUMNS = {"conversation_id", "owner"}
 
 
@@ -36,6 +37,8 @@ class Layout:
     content: str
     # Takes the content, the role and whether the row is its conversation's first.
     read: Callable[[str, str, bool], ChatMessage]
+    # The format under which the content, which `read` has parsed, is also kept as `native`.
+    native_format: str | None = None
     role: str | None = None
     time: str | None = None
     # Times without a zone are the writer's local time, rather than UTC.
@@ -77,7 +80,8 @@ class ForeignSource(Source):
             if table != self._table and table.lower().endswith(self._layout.left_behind):
                 self.notes[f"rows left behind in table {shown(table)}"] += await self._count(table)
 
-        encoding, read = self._database.encoding, self._layout.read
+        encoding = self._database.encoding
+        read, format = self._layout.read, self._layout.native_format
         current: bytes | None = None
         name, is_readable, is_first = "", False, False
         async for key, owner, other, order, time, role, content in self._database.rows(
@@ -98,20 +102,22 @@ class ForeignSource(Source):
             if order is None:
                 continue
             self.done += 1
-            # Keys of rows are numbers or times, but SQLite lets a column hold anything.
-            place = f"{self._order} {shown(order.decode(encoding, 'replace'))[1:-1]}"
+            # SQLite lets a column hold anything.
+            label = order.decode(encoding, "replace")
+            place = f"{self._order} {label if label.isdigit() else shown(label)}"
             try:
                 if not is_readable:
                     raise BadRow(fault)
                 if content is None:
                     raise BadRow(f"{self._layout.content} is NULL")
-                message = read(content.decode(encoding), role.decode(encoding), is_first)
+                text = content.decode(encoding)
+                message = read(text, role.decode(encoding), is_first)
             except BadRow as error:
                 yield Skip(name, place, str(error))
             except UnicodeDecodeError:
                 yield Skip(name, place, f"the message is not valid {encoding}")
             else:
-                yield Row(place, message, self._time(time))
+                yield Row(place, message, self._time(time), (format, text) if format else None)
             is_first = False
 
     def _heading(
@@ -139,15 +145,26 @@ class ForeignSource(Source):
         try:
             text = value.decode(self._database.encoding)
             if text.isdigit():
-                time = _EPOCH + timedelta(milliseconds=int(text))
-            elif (time := datetime.fromisoformat(text)).tzinfo is None:
-                if self._zone is None:
-                    self.notes["times without a zone, read as UTC (see --time-zone)"] += 1
-                time = time.replace(tzinfo=self._zone or UTC)
-            return microseconds(time.astimezone(UTC) - _EPOCH)
+                time = int(text) * 1000
+            else:
+                time = self._microseconds(datetime.fromisoformat(text))
+            if not _EARLIEST <= time <= _LATEST:
+                raise ValueError
         except (ValueError, OverflowError):
             self.notes["unreadable times, replaced by that of the import"] += 1
             return None
+        return time
+
+    def _microseconds(self, time: datetime) -> int:
+        if time.tzinfo:
+            offset = time.utcoffset()
+            time = time.replace(tzinfo=None)
+        elif self._zone:
+            offset = self._zone.utcoffset(time)
+        else:
+            offset = None
+            self.notes["times without a zone, read as UTC (see --time-zone)"] += 1
+        return (time - _EPOCH - offset if offset else time - _EPOCH) // _MICROSECOND
 
     async def _count(self, table: str) -> int:
         rows = self._database.rows(f"SELECT count(*) FROM {quoted(table)}")

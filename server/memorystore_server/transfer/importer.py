@@ -7,12 +7,12 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from memorystore.v1.conversation_pb2 import OVERFLOW_SUMMARIZE, Settings
-from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
+from memorystore.v1.message_pb2 import ROLE_SYSTEM
 from memorystore_server.config import Config
 from memorystore_server.core import validation
 from memorystore_server.core.access import Caller
 from memorystore_server.core.clock import set_time
-from memorystore_server.core.incoming import Incoming, admit
+from memorystore_server.core.incoming import admit
 from memorystore_server.core.rows import Entry
 from memorystore_server.core.store import Store
 from memorystore_server.engines.protocol import MAX_SEQUENCE
@@ -115,47 +115,44 @@ class Importer:
     def _take(self, row: Row) -> None:
         if (chunk := self._chunk) is None:
             return
-        arrival, message = chunk.arrival, row.message
-        data = message.SerializeToString(deterministic=True)
-        sequence = message.sequence or arrival.last_sequence + 1
         try:
-            incoming = self._admit(message, row.time, arrival)
-            if (
-                message.role != ROLE_SYSTEM
-                and not arrival.last_sequence < sequence <= _LAST_SEQUENCE
-            ):
-                raise invalid(f"sequence must rise with each message, up to {_LAST_SEQUENCE}")
+            self._add(row, chunk)
         except StoreError as error:
-            self._skip_row(Skip(arrival.key.id, row.place, str(error)))
-            return
+            self._skip_row(Skip(chunk.arrival.key.id, row.place, str(error)))
+
+    def _add(self, row: Row, chunk: Chunk) -> None:
+        _, message, time, native = row
+        arrival, config = chunk.arrival, self._store.config
+        heading = arrival.heading
+        data = message.SerializeToString(deterministic=True)
+        if (size := len(data) + (len(native[1]) if native else 0)) > config.max_write_bytes:
+            # Parts that were filled in from `native` double what a write may carry.
+            validation.check_write_size("the message", size // 2, config)
+        sequence = message.sequence or arrival.last_sequence + 1
+        incoming = admit(message, config)
+        if native:
+            message.native.format, message.native.json = native
+        if time is None:
+            time = arrival.active_time
+        elif not arrival.last_sequence and not heading.conversation.HasField("create_time"):
+            set_time(heading.conversation.create_time, time)
         if message.role == ROLE_SYSTEM:
-            arrival.heading.system_message = incoming.placed(0, arrival.active_time)
+            heading.system_message = incoming.placed(0, time)
             arrival.heading_digest = digest_after(arrival.heading_digest, data)
-            self._group_bytes += len(data)
+            self._group_bytes += size
             return
-        time = arrival.active_time
+        if not arrival.last_sequence < sequence <= _LAST_SEQUENCE:
+            raise invalid(f"sequence must rise with each message, up to {_LAST_SEQUENCE}")
         body = incoming.placed(sequence, time).SerializeToString()
         chunk.entries.append(
-            Entry(sequence, incoming.flags, incoming.tokens, self._stamp, time, body)
+            Entry(sequence, incoming.flags, incoming.tokens, self._stamp, arrival.active_time, body)
         )
         chunk.digests.append(digest_after(chunk.digests[-1], data))
         arrival.last_sequence = sequence
-        if (summary := arrival.heading.summary) and sequence <= summary.through_sequence:
+        if heading.summary and sequence <= heading.summary.through_sequence:
             arrival.summarized_count += 1
         self._group_messages += 1
         self._group_bytes += len(body)
-
-    def _admit(self, message: ChatMessage, time: int | None, arrival: Arrival) -> Incoming:
-        config = self._store.config
-        if time is not None:
-            set_time(message.create_time, time)
-        incoming = admit(message, config)
-        # Parts that were filled in from `native` double what a write may carry.
-        validation.check_write_size("the message", message.ByteSize() // 2, config)
-        conversation = arrival.heading.conversation
-        if time is not None and not conversation.HasField("create_time"):
-            set_time(conversation.create_time, time)
-        return incoming
 
     def _end_conversation(self) -> None:
         if self._chunk:

@@ -44,7 +44,6 @@ def _read(text: str, _role: str, is_first: bool) -> ChatMessage:
 
     name = as_text(data.get("name"))
     message = ChatMessage(id=as_text(data.get("id")), role=role, name=name)
-    message.native.format, message.native.json = "langchain", text
     blocks = [content] if isinstance(content, str) else content
     parts = [part for block in blocks if (part := _part(block))]
     if role == ROLE_TOOL:
@@ -114,4 +113,11 @@ def _media(kind: str, block: Object) -> Part | None:
     return part if part.media.WhichOneof("source") else None
 
 
-LAYOUT = Layout("LangChain", key="session_id", order=("id",), content="message", read=_read)
+LAYOUT = Layout(
+    "LangChain",
+    key="session_id",
+    order=("id",),
+    content="message",
+    read=_read,
+    native_format="langchain",
+)

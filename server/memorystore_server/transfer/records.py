@@ -37,6 +37,8 @@ class Row(NamedTuple):
     message: ChatMessage
     # Another store's time of it. Some rewrite their times, so this does not identify a message.
     time: int | None = None
+    # The format and JSON of a `native` that the source has parsed, so that nothing parses it again.
+    native: tuple[str, str] | None = None
 
 
 class Skip(NamedTuple):
