@@ -21,6 +21,7 @@ test-clients: .venv/.dev  ## The other clients, their packages, and all four tog
 	.venv/bin/pytest tests/interop
 
 test-engines: .venv/.dev  ## The conformance suite on real database servers
+	.venv/bin/pytest tests/engines $(ARGS)
 	for engine in $(ENGINES); do \
 	  .venv/bin/pytest tests/conformance tests/engines --engine $$engine $(ARGS) || exit; done
 
@@ -41,6 +42,7 @@ lint: .venv/.dev $(BUF)
 
 lint-clients:
 	for client in $(CLIENTS); do $(MAKE) -C clients/$$client lint || exit; done
+	$(MAKE) -C tests/interop lint
 
 proto: proto-python  ## Generate every language's stubs
 	for client in $(CLIENTS); do $(MAKE) -C clients/$$client proto || exit; done

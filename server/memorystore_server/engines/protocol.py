@@ -102,7 +102,7 @@ class Change:
     discarded_through: int = 0
     # New bytes for rows of `after.log` that exist.
     edited: Sequence[Row] = ()
-    # New rows of `after.log`, ascending. No row is both added and erased.
+    # New rows of `after.log`, ascending, above every sequence that the log has had.
     added: Sequence[Row] = ()
     receipts: Sequence[Receipt] = ()
 
