@@ -245,7 +245,7 @@ type Settings struct {
 	// OVERFLOW_TRIM deletes in multiples of this. At least 1.
 	TrimCount *int32 `protobuf:"varint,3,opt,name=trim_count,json=trimCount,proto3,oneof" json:"trim_count,omitempty"`
 	// How long the conversation lives after `last_message_time`. Zero: for ever.
-	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3,oneof" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,16 +396,17 @@ const file_memorystore_v1_conversation_proto_rawDesc = "" +
 	"expireTime\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe0\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xed\x01\n" +
 	"\bSettings\x12\x1f\n" +
 	"\bcapacity\x18\x01 \x01(\x05H\x00R\bcapacity\x88\x01\x01\x129\n" +
 	"\boverflow\x18\x02 \x01(\x0e2\x18.memorystore.v1.OverflowH\x01R\boverflow\x88\x01\x01\x12\"\n" +
 	"\n" +
-	"trim_count\x18\x03 \x01(\x05H\x02R\ttrimCount\x88\x01\x01\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttlB\v\n" +
+	"trim_count\x18\x03 \x01(\x05H\x02R\ttrimCount\x88\x01\x01\x120\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationH\x03R\x03ttl\x88\x01\x01B\v\n" +
 	"\t_capacityB\v\n" +
 	"\t_overflowB\r\n" +
-	"\v_trim_count\"\x85\x01\n" +
+	"\v_trim_countB\x06\n" +
+	"\x04_ttl\"\x85\x01\n" +
 	"\aSummary\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12)\n" +
 	"\x10through_sequence\x18\x02 \x01(\x03R\x0fthroughSequence\x12;\n" +

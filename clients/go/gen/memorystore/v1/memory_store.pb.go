@@ -36,11 +36,11 @@ type AppendMessagesRequest struct {
 	// Sets the owner if there is none, and fails if there is another. Empty: names nobody.
 	Owner string `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
 	// The settings, used only if this write creates the conversation.
-	Settings *Settings `protobuf:"bytes,6,opt,name=settings,proto3" json:"settings,omitempty"`
+	Settings *Settings `protobuf:"bytes,6,opt,name=settings,proto3,oneof" json:"settings,omitempty"`
 	// Fail with CONVERSATION_NOT_FOUND rather than create the conversation.
 	MustExist bool `protobuf:"varint,7,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
 	// If set, the response holds a window, so that a turn takes one round trip.
-	WindowOptions *WindowOptions `protobuf:"bytes,8,opt,name=window_options,json=windowOptions,proto3" json:"window_options,omitempty"`
+	WindowOptions *WindowOptions `protobuf:"bytes,8,opt,name=window_options,json=windowOptions,proto3,oneof" json:"window_options,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,7 +201,7 @@ type GetWindowRequest struct {
 	// The conversation: 1 to 512 bytes of any text.
 	ConversationId string `protobuf:"bytes,1,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
 	// Budgets and format. Unset: the newest turns within the conversation's capacity.
-	WindowOptions *WindowOptions `protobuf:"bytes,2,opt,name=window_options,json=windowOptions,proto3" json:"window_options,omitempty"`
+	WindowOptions *WindowOptions `protobuf:"bytes,2,opt,name=window_options,json=windowOptions,proto3,oneof" json:"window_options,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1283,7 +1283,7 @@ type UpdateConversationRequest struct {
 	// Metadata keys to remove, before `set_metadata` applies.
 	RemoveMetadata []string `protobuf:"bytes,7,rep,name=remove_metadata,json=removeMetadata,proto3" json:"remove_metadata,omitempty"`
 	// Replaces the settings whole. Unset: unchanged.
-	Settings      *Settings `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
+	Settings      *Settings `protobuf:"bytes,8,opt,name=settings,proto3,oneof" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1935,9 +1935,9 @@ type SearchMessagesRequest struct {
 	// Only messages in these roles. Empty: all.
 	Roles []Role `protobuf:"varint,4,rep,packed,name=roles,proto3,enum=memorystore.v1.Role" json:"roles,omitempty"`
 	// Only messages whose `create_time` is this or later.
-	StartTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3,oneof" json:"start_time,omitempty"`
 	// Only messages whose `create_time` is before this.
-	EndTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=end_time,json=endTime,proto3,oneof" json:"end_time,omitempty"`
 	// The most hits in the page. 0: 100. More than 1,000 counts as 1,000.
 	PageSize int32 `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The `next_page_token` of the page before, with the other fields unchanged.
@@ -2366,26 +2366,29 @@ var File_memorystore_v1_memory_store_proto protoreflect.FileDescriptor
 
 const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\n" +
-	"!memorystore/v1/memory_store.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\x1a\x1bmemorystore/v1/window.proto\"\x85\x03\n" +
+	"!memorystore/v1/memory_store.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\x1a\x1bmemorystore/v1/window.proto\"\xaf\x03\n" +
 	"\x15AppendMessagesRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12(\n" +
 	"\rexpected_etag\x18\x03 \x01(\tH\x00R\fexpectedEtag\x88\x01\x01\x127\n" +
 	"\bmessages\x18\x04 \x03(\v2\x1b.memorystore.v1.ChatMessageR\bmessages\x12\x14\n" +
-	"\x05owner\x18\x05 \x01(\tR\x05owner\x124\n" +
-	"\bsettings\x18\x06 \x01(\v2\x18.memorystore.v1.SettingsR\bsettings\x12\x1d\n" +
+	"\x05owner\x18\x05 \x01(\tR\x05owner\x129\n" +
+	"\bsettings\x18\x06 \x01(\v2\x18.memorystore.v1.SettingsH\x01R\bsettings\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"must_exist\x18\a \x01(\bR\tmustExist\x12D\n" +
-	"\x0ewindow_options\x18\b \x01(\v2\x1d.memorystore.v1.WindowOptionsR\rwindowOptionsB\x10\n" +
-	"\x0e_expected_etag\"\xaf\x01\n" +
+	"must_exist\x18\a \x01(\bR\tmustExist\x12I\n" +
+	"\x0ewindow_options\x18\b \x01(\v2\x1d.memorystore.v1.WindowOptionsH\x02R\rwindowOptions\x88\x01\x01B\x10\n" +
+	"\x0e_expected_etagB\v\n" +
+	"\t_settingsB\x11\n" +
+	"\x0f_window_options\"\xaf\x01\n" +
 	"\x16AppendMessagesResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12\x1c\n" +
 	"\tsequences\x18\x02 \x03(\x03R\tsequences\x125\n" +
-	"\x06window\x18\x03 \x01(\v2\x1d.memorystore.v1.ContextWindowR\x06window\"\x81\x01\n" +
+	"\x06window\x18\x03 \x01(\v2\x1d.memorystore.v1.ContextWindowR\x06window\"\x99\x01\n" +
 	"\x10GetWindowRequest\x12'\n" +
-	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12D\n" +
-	"\x0ewindow_options\x18\x02 \x01(\v2\x1d.memorystore.v1.WindowOptionsR\rwindowOptions\"\x8c\x01\n" +
+	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12I\n" +
+	"\x0ewindow_options\x18\x02 \x01(\v2\x1d.memorystore.v1.WindowOptionsH\x00R\rwindowOptions\x88\x01\x01B\x11\n" +
+	"\x0f_window_options\"\x8c\x01\n" +
 	"\x11GetWindowResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x125\n" +
 	"\x06window\x18\x02 \x01(\v2\x1d.memorystore.v1.ContextWindowR\x06window\"\xdc\x01\n" +
@@ -2457,7 +2460,7 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\x16GetConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\"[\n" +
 	"\x17GetConversationResponse\x12@\n" +
-	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\"\xd8\x03\n" +
+	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\"\xea\x03\n" +
 	"\x19UpdateConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2466,13 +2469,14 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x19\n" +
 	"\x05title\x18\x05 \x01(\tH\x01R\x05title\x88\x01\x01\x12]\n" +
 	"\fset_metadata\x18\x06 \x03(\v2:.memorystore.v1.UpdateConversationRequest.SetMetadataEntryR\vsetMetadata\x12'\n" +
-	"\x0fremove_metadata\x18\a \x03(\tR\x0eremoveMetadata\x124\n" +
-	"\bsettings\x18\b \x01(\v2\x18.memorystore.v1.SettingsR\bsettings\x1a>\n" +
+	"\x0fremove_metadata\x18\a \x03(\tR\x0eremoveMetadata\x129\n" +
+	"\bsettings\x18\b \x01(\v2\x18.memorystore.v1.SettingsH\x02R\bsettings\x88\x01\x01\x1a>\n" +
 	"\x10SetMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +
 	"\x0e_expected_etagB\b\n" +
-	"\x06_title\"^\n" +
+	"\x06_titleB\v\n" +
+	"\t_settings\"^\n" +
 	"\x1aUpdateConversationResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\"\x9f\x01\n" +
 	"\x19DeleteConversationRequest\x12'\n" +
@@ -2514,18 +2518,20 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"\x87\x01\n" +
 	"\x19ListConversationsResponse\x12B\n" +
 	"\rconversations\x18\x01 \x03(\v2\x1c.memorystore.v1.ConversationR\rconversations\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc6\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xec\x02\n" +
 	"\x15SearchMessagesRequest\x12\x14\n" +
 	"\x05query\x18\x01 \x01(\tR\x05query\x12'\n" +
 	"\x0fconversation_id\x18\x02 \x01(\tR\x0econversationId\x12\x14\n" +
 	"\x05owner\x18\x03 \x01(\tR\x05owner\x12*\n" +
-	"\x05roles\x18\x04 \x03(\x0e2\x14.memorystore.v1.RoleR\x05roles\x129\n" +
+	"\x05roles\x18\x04 \x03(\x0e2\x14.memorystore.v1.RoleR\x05roles\x12>\n" +
 	"\n" +
-	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1b\n" +
+	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\tstartTime\x88\x01\x01\x12:\n" +
+	"\bend_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampH\x01R\aendTime\x88\x01\x01\x12\x1b\n" +
 	"\tpage_size\x18\a \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\b \x01(\tR\tpageToken\"o\n" +
+	"page_token\x18\b \x01(\tR\tpageTokenB\r\n" +
+	"\v_start_timeB\v\n" +
+	"\t_end_time\"o\n" +
 	"\x16SearchMessagesResponse\x12-\n" +
 	"\x04hits\x18\x01 \x03(\v2\x19.memorystore.v1.SearchHitR\x04hits\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x85\x01\n" +
@@ -2709,6 +2715,7 @@ func file_memorystore_v1_memory_store_proto_init() {
 	file_memorystore_v1_message_proto_init()
 	file_memorystore_v1_window_proto_init()
 	file_memorystore_v1_memory_store_proto_msgTypes[0].OneofWrappers = []any{}
+	file_memorystore_v1_memory_store_proto_msgTypes[2].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[6].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[8].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[10].OneofWrappers = []any{
@@ -2723,6 +2730,7 @@ func file_memorystore_v1_memory_store_proto_init() {
 	file_memorystore_v1_memory_store_proto_msgTypes[19].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[21].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[23].OneofWrappers = []any{}
+	file_memorystore_v1_memory_store_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -105,11 +105,11 @@ type ChatMessage struct {
 	// The caller's own labels. They are never sent to a model.
 	Metadata map[string]string `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The caller's time if given, else the server's. It never changes.
-	CreateTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=create_time,json=createTime,proto3,oneof" json:"create_time,omitempty"`
 	// The caller's count of tokens. Unset: windows use an estimate, which is never shown here.
 	TokenCount *int32 `protobuf:"varint,8,opt,name=token_count,json=tokenCount,proto3,oneof" json:"token_count,omitempty"`
 	// The message as a provider or framework wrote it.
-	Native        *Native `protobuf:"bytes,9,opt,name=native,proto3" json:"native,omitempty"`
+	Native        *Native `protobuf:"bytes,9,opt,name=native,proto3,oneof" json:"native,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,23 +737,25 @@ var File_memorystore_v1_message_proto protoreflect.FileDescriptor
 
 const file_memorystore_v1_message_proto_rawDesc = "" +
 	"\n" +
-	"\x1cmemorystore/v1/message.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xca\x03\n" +
+	"\x1cmemorystore/v1/message.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x03\n" +
 	"\vChatMessage\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x03R\bsequence\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12(\n" +
 	"\x04role\x18\x03 \x01(\x0e2\x14.memorystore.v1.RoleR\x04role\x12*\n" +
 	"\x05parts\x18\x04 \x03(\v2\x14.memorystore.v1.PartR\x05parts\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12E\n" +
-	"\bmetadata\x18\x06 \x03(\v2).memorystore.v1.ChatMessage.MetadataEntryR\bmetadata\x12;\n" +
-	"\vcreate_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\x12$\n" +
-	"\vtoken_count\x18\b \x01(\x05H\x00R\n" +
-	"tokenCount\x88\x01\x01\x12.\n" +
-	"\x06native\x18\t \x01(\v2\x16.memorystore.v1.NativeR\x06native\x1a;\n" +
+	"\bmetadata\x18\x06 \x03(\v2).memorystore.v1.ChatMessage.MetadataEntryR\bmetadata\x12@\n" +
+	"\vcreate_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampH\x00R\n" +
+	"createTime\x88\x01\x01\x12$\n" +
+	"\vtoken_count\x18\b \x01(\x05H\x01R\n" +
+	"tokenCount\x88\x01\x01\x123\n" +
+	"\x06native\x18\t \x01(\v2\x16.memorystore.v1.NativeH\x02R\x06native\x88\x01\x01\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0e\n" +
-	"\f_token_count\"\x86\x02\n" +
+	"\f_create_timeB\x0e\n" +
+	"\f_token_countB\t\n" +
+	"\a_native\"\x86\x02\n" +
 	"\x04Part\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12-\n" +
 	"\x05media\x18\x02 \x01(\v2\x15.memorystore.v1.MediaH\x00R\x05media\x127\n" +

@@ -321,7 +321,7 @@ private static final long serialVersionUID = 0L;
    * The settings, used only if this write creates the conversation.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 6;</code>
+   * <code>optional .memorystore.v1.Settings settings = 6;</code>
    * @return Whether the settings field is set.
    */
   @java.lang.Override
@@ -333,7 +333,7 @@ private static final long serialVersionUID = 0L;
    * The settings, used only if this write creates the conversation.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 6;</code>
+   * <code>optional .memorystore.v1.Settings settings = 6;</code>
    * @return The settings.
    */
   @java.lang.Override
@@ -345,7 +345,7 @@ private static final long serialVersionUID = 0L;
    * The settings, used only if this write creates the conversation.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 6;</code>
+   * <code>optional .memorystore.v1.Settings settings = 6;</code>
    */
   @java.lang.Override
   public io.memorystore.v1.SettingsOrBuilder getSettingsOrBuilder() {
@@ -374,7 +374,7 @@ private static final long serialVersionUID = 0L;
    * If set, the response holds a window, so that a turn takes one round trip.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
    * @return Whether the windowOptions field is set.
    */
   @java.lang.Override
@@ -386,7 +386,7 @@ private static final long serialVersionUID = 0L;
    * If set, the response holds a window, so that a turn takes one round trip.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
    * @return The windowOptions.
    */
   @java.lang.Override
@@ -398,7 +398,7 @@ private static final long serialVersionUID = 0L;
    * If set, the response holds a window, so that a turn takes one round trip.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
    */
   @java.lang.Override
   public io.memorystore.v1.WindowOptionsOrBuilder getWindowOptionsOrBuilder() {
@@ -1660,7 +1660,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      * @return Whether the settings field is set.
      */
     public boolean hasSettings() {
@@ -1671,7 +1671,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      * @return The settings.
      */
     public io.memorystore.v1.Settings getSettings() {
@@ -1686,7 +1686,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      */
     public Builder setSettings(io.memorystore.v1.Settings value) {
       if (settingsBuilder_ == null) {
@@ -1706,7 +1706,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      */
     public Builder setSettings(
         io.memorystore.v1.Settings.Builder builderForValue) {
@@ -1724,7 +1724,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      */
     public Builder mergeSettings(io.memorystore.v1.Settings value) {
       if (settingsBuilder_ == null) {
@@ -1749,7 +1749,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      */
     public Builder clearSettings() {
       bitField0_ = (bitField0_ & ~0x00000020);
@@ -1766,7 +1766,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      */
     public io.memorystore.v1.Settings.Builder getSettingsBuilder() {
       bitField0_ |= 0x00000020;
@@ -1778,7 +1778,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      */
     public io.memorystore.v1.SettingsOrBuilder getSettingsOrBuilder() {
       if (settingsBuilder_ != null) {
@@ -1793,7 +1793,7 @@ private static final long serialVersionUID = 0L;
      * The settings, used only if this write creates the conversation.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 6;</code>
+     * <code>optional .memorystore.v1.Settings settings = 6;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         io.memorystore.v1.Settings, io.memorystore.v1.Settings.Builder, io.memorystore.v1.SettingsOrBuilder> 
@@ -1861,7 +1861,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      * @return Whether the windowOptions field is set.
      */
     public boolean hasWindowOptions() {
@@ -1872,7 +1872,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      * @return The windowOptions.
      */
     public io.memorystore.v1.WindowOptions getWindowOptions() {
@@ -1887,7 +1887,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      */
     public Builder setWindowOptions(io.memorystore.v1.WindowOptions value) {
       if (windowOptionsBuilder_ == null) {
@@ -1907,7 +1907,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      */
     public Builder setWindowOptions(
         io.memorystore.v1.WindowOptions.Builder builderForValue) {
@@ -1925,7 +1925,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      */
     public Builder mergeWindowOptions(io.memorystore.v1.WindowOptions value) {
       if (windowOptionsBuilder_ == null) {
@@ -1950,7 +1950,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      */
     public Builder clearWindowOptions() {
       bitField0_ = (bitField0_ & ~0x00000080);
@@ -1967,7 +1967,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      */
     public io.memorystore.v1.WindowOptions.Builder getWindowOptionsBuilder() {
       bitField0_ |= 0x00000080;
@@ -1979,7 +1979,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      */
     public io.memorystore.v1.WindowOptionsOrBuilder getWindowOptionsOrBuilder() {
       if (windowOptionsBuilder_ != null) {
@@ -1994,7 +1994,7 @@ private static final long serialVersionUID = 0L;
      * If set, the response holds a window, so that a turn takes one round trip.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         io.memorystore.v1.WindowOptions, io.memorystore.v1.WindowOptions.Builder, io.memorystore.v1.WindowOptionsOrBuilder> 

@@ -148,7 +148,7 @@ public interface AppendMessagesRequestOrBuilder extends
    * The settings, used only if this write creates the conversation.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 6;</code>
+   * <code>optional .memorystore.v1.Settings settings = 6;</code>
    * @return Whether the settings field is set.
    */
   boolean hasSettings();
@@ -157,7 +157,7 @@ public interface AppendMessagesRequestOrBuilder extends
    * The settings, used only if this write creates the conversation.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 6;</code>
+   * <code>optional .memorystore.v1.Settings settings = 6;</code>
    * @return The settings.
    */
   io.memorystore.v1.Settings getSettings();
@@ -166,7 +166,7 @@ public interface AppendMessagesRequestOrBuilder extends
    * The settings, used only if this write creates the conversation.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 6;</code>
+   * <code>optional .memorystore.v1.Settings settings = 6;</code>
    */
   io.memorystore.v1.SettingsOrBuilder getSettingsOrBuilder();
 
@@ -185,7 +185,7 @@ public interface AppendMessagesRequestOrBuilder extends
    * If set, the response holds a window, so that a turn takes one round trip.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
    * @return Whether the windowOptions field is set.
    */
   boolean hasWindowOptions();
@@ -194,7 +194,7 @@ public interface AppendMessagesRequestOrBuilder extends
    * If set, the response holds a window, so that a turn takes one round trip.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
    * @return The windowOptions.
    */
   io.memorystore.v1.WindowOptions getWindowOptions();
@@ -203,7 +203,7 @@ public interface AppendMessagesRequestOrBuilder extends
    * If set, the response holds a window, so that a turn takes one round trip.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 8;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 8;</code>
    */
   io.memorystore.v1.WindowOptionsOrBuilder getWindowOptionsOrBuilder();
 }

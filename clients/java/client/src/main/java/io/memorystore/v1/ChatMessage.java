@@ -364,7 +364,7 @@ java.lang.String defaultValue) {
    * The caller's time if given, else the server's. It never changes.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp create_time = 7;</code>
+   * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
    * @return Whether the createTime field is set.
    */
   @java.lang.Override
@@ -376,7 +376,7 @@ java.lang.String defaultValue) {
    * The caller's time if given, else the server's. It never changes.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp create_time = 7;</code>
+   * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
    * @return The createTime.
    */
   @java.lang.Override
@@ -388,7 +388,7 @@ java.lang.String defaultValue) {
    * The caller's time if given, else the server's. It never changes.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp create_time = 7;</code>
+   * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
    */
   @java.lang.Override
   public com.google.protobuf.TimestampOrBuilder getCreateTimeOrBuilder() {
@@ -429,7 +429,7 @@ java.lang.String defaultValue) {
    * The message as a provider or framework wrote it.
    * </pre>
    *
-   * <code>.memorystore.v1.Native native = 9;</code>
+   * <code>optional .memorystore.v1.Native native = 9;</code>
    * @return Whether the native field is set.
    */
   @java.lang.Override
@@ -441,7 +441,7 @@ java.lang.String defaultValue) {
    * The message as a provider or framework wrote it.
    * </pre>
    *
-   * <code>.memorystore.v1.Native native = 9;</code>
+   * <code>optional .memorystore.v1.Native native = 9;</code>
    * @return The native.
    */
   @java.lang.Override
@@ -453,7 +453,7 @@ java.lang.String defaultValue) {
    * The message as a provider or framework wrote it.
    * </pre>
    *
-   * <code>.memorystore.v1.Native native = 9;</code>
+   * <code>optional .memorystore.v1.Native native = 9;</code>
    */
   @java.lang.Override
   public io.memorystore.v1.NativeOrBuilder getNativeOrBuilder() {
@@ -1852,7 +1852,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      * @return Whether the createTime field is set.
      */
     public boolean hasCreateTime() {
@@ -1863,7 +1863,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      * @return The createTime.
      */
     public com.google.protobuf.Timestamp getCreateTime() {
@@ -1878,7 +1878,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      */
     public Builder setCreateTime(com.google.protobuf.Timestamp value) {
       if (createTimeBuilder_ == null) {
@@ -1898,7 +1898,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      */
     public Builder setCreateTime(
         com.google.protobuf.Timestamp.Builder builderForValue) {
@@ -1916,7 +1916,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      */
     public Builder mergeCreateTime(com.google.protobuf.Timestamp value) {
       if (createTimeBuilder_ == null) {
@@ -1941,7 +1941,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      */
     public Builder clearCreateTime() {
       bitField0_ = (bitField0_ & ~0x00000040);
@@ -1958,7 +1958,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      */
     public com.google.protobuf.Timestamp.Builder getCreateTimeBuilder() {
       bitField0_ |= 0x00000040;
@@ -1970,7 +1970,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      */
     public com.google.protobuf.TimestampOrBuilder getCreateTimeOrBuilder() {
       if (createTimeBuilder_ != null) {
@@ -1985,7 +1985,7 @@ java.lang.String defaultValue) {
      * The caller's time if given, else the server's. It never changes.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp create_time = 7;</code>
+     * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
@@ -2065,7 +2065,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      * @return Whether the native field is set.
      */
     public boolean hasNative() {
@@ -2076,7 +2076,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      * @return The native.
      */
     public io.memorystore.v1.Native getNative() {
@@ -2091,7 +2091,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      */
     public Builder setNative(io.memorystore.v1.Native value) {
       if (nativeBuilder_ == null) {
@@ -2111,7 +2111,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      */
     public Builder setNative(
         io.memorystore.v1.Native.Builder builderForValue) {
@@ -2129,7 +2129,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      */
     public Builder mergeNative(io.memorystore.v1.Native value) {
       if (nativeBuilder_ == null) {
@@ -2154,7 +2154,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      */
     public Builder clearNative() {
       bitField0_ = (bitField0_ & ~0x00000100);
@@ -2171,7 +2171,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      */
     public io.memorystore.v1.Native.Builder getNativeBuilder() {
       bitField0_ |= 0x00000100;
@@ -2183,7 +2183,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      */
     public io.memorystore.v1.NativeOrBuilder getNativeOrBuilder() {
       if (nativeBuilder_ != null) {
@@ -2198,7 +2198,7 @@ java.lang.String defaultValue) {
      * The message as a provider or framework wrote it.
      * </pre>
      *
-     * <code>.memorystore.v1.Native native = 9;</code>
+     * <code>optional .memorystore.v1.Native native = 9;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         io.memorystore.v1.Native, io.memorystore.v1.Native.Builder, io.memorystore.v1.NativeOrBuilder> 

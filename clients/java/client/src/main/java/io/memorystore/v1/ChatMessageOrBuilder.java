@@ -183,7 +183,7 @@ java.lang.String defaultValue);
    * The caller's time if given, else the server's. It never changes.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp create_time = 7;</code>
+   * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
    * @return Whether the createTime field is set.
    */
   boolean hasCreateTime();
@@ -192,7 +192,7 @@ java.lang.String defaultValue);
    * The caller's time if given, else the server's. It never changes.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp create_time = 7;</code>
+   * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
    * @return The createTime.
    */
   com.google.protobuf.Timestamp getCreateTime();
@@ -201,7 +201,7 @@ java.lang.String defaultValue);
    * The caller's time if given, else the server's. It never changes.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp create_time = 7;</code>
+   * <code>optional .google.protobuf.Timestamp create_time = 7;</code>
    */
   com.google.protobuf.TimestampOrBuilder getCreateTimeOrBuilder();
 
@@ -229,7 +229,7 @@ java.lang.String defaultValue);
    * The message as a provider or framework wrote it.
    * </pre>
    *
-   * <code>.memorystore.v1.Native native = 9;</code>
+   * <code>optional .memorystore.v1.Native native = 9;</code>
    * @return Whether the native field is set.
    */
   boolean hasNative();
@@ -238,7 +238,7 @@ java.lang.String defaultValue);
    * The message as a provider or framework wrote it.
    * </pre>
    *
-   * <code>.memorystore.v1.Native native = 9;</code>
+   * <code>optional .memorystore.v1.Native native = 9;</code>
    * @return The native.
    */
   io.memorystore.v1.Native getNative();
@@ -247,7 +247,7 @@ java.lang.String defaultValue);
    * The message as a provider or framework wrote it.
    * </pre>
    *
-   * <code>.memorystore.v1.Native native = 9;</code>
+   * <code>optional .memorystore.v1.Native native = 9;</code>
    */
   io.memorystore.v1.NativeOrBuilder getNativeOrBuilder();
 }

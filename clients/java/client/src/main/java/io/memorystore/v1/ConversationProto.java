@@ -69,20 +69,20 @@ public final class ConversationProto extends com.google.protobuf.GeneratedFile {
       "message_time\030\014 \001(\0132\032.google.protobuf.Tim" +
       "estamp\022/\n\013expire_time\030\r \001(\0132\032.google.pro" +
       "tobuf.Timestamp\032/\n\rMetadataEntry\022\013\n\003key\030" +
-      "\001 \001(\t\022\r\n\005value\030\002 \001(\t:\0028\001\"\274\001\n\010Settings\022\025\n" +
+      "\001 \001(\t\022\r\n\005value\030\002 \001(\t:\0028\001\"\311\001\n\010Settings\022\025\n" +
       "\010capacity\030\001 \001(\005H\000\210\001\001\022/\n\010overflow\030\002 \001(\0162\030" +
       ".memorystore.v1.OverflowH\001\210\001\001\022\027\n\ntrim_co" +
-      "unt\030\003 \001(\005H\002\210\001\001\022&\n\003ttl\030\004 \001(\0132\031.google.pro" +
-      "tobuf.DurationB\013\n\t_capacityB\013\n\t_overflow" +
-      "B\r\n\013_trim_count\"b\n\007Summary\022\014\n\004text\030\001 \001(\t" +
-      "\022\030\n\020through_sequence\030\002 \001(\003\022/\n\013create_tim" +
-      "e\030\003 \001(\0132\032.google.protobuf.Timestamp*b\n\010O" +
-      "verflow\022\030\n\024OVERFLOW_UNSPECIFIED\020\000\022\021\n\rOVE" +
-      "RFLOW_KEEP\020\001\022\021\n\rOVERFLOW_TRIM\020\002\022\026\n\022OVERF" +
-      "LOW_SUMMARIZE\020\003Bx\n\021io.memorystore.v1B\021Co" +
-      "nversationProtoP\001ZNgithub.com/memorystor" +
-      "e/memorystore/clients/go/gen/memorystore" +
-      "/v1;memorystorev1b\006proto3"
+      "unt\030\003 \001(\005H\002\210\001\001\022+\n\003ttl\030\004 \001(\0132\031.google.pro" +
+      "tobuf.DurationH\003\210\001\001B\013\n\t_capacityB\013\n\t_ove" +
+      "rflowB\r\n\013_trim_countB\006\n\004_ttl\"b\n\007Summary\022" +
+      "\014\n\004text\030\001 \001(\t\022\030\n\020through_sequence\030\002 \001(\003\022" +
+      "/\n\013create_time\030\003 \001(\0132\032.google.protobuf.T" +
+      "imestamp*b\n\010Overflow\022\030\n\024OVERFLOW_UNSPECI" +
+      "FIED\020\000\022\021\n\rOVERFLOW_KEEP\020\001\022\021\n\rOVERFLOW_TR" +
+      "IM\020\002\022\026\n\022OVERFLOW_SUMMARIZE\020\003Bx\n\021io.memor" +
+      "ystore.v1B\021ConversationProtoP\001ZNgithub.c" +
+      "om/memorystore/memorystore/clients/go/ge" +
+      "n/memorystore/v1;memorystorev1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,

@@ -103,7 +103,7 @@ private static final long serialVersionUID = 0L;
    * Budgets and format. Unset: the newest turns within the conversation's capacity.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
    * @return Whether the windowOptions field is set.
    */
   @java.lang.Override
@@ -115,7 +115,7 @@ private static final long serialVersionUID = 0L;
    * Budgets and format. Unset: the newest turns within the conversation's capacity.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
    * @return The windowOptions.
    */
   @java.lang.Override
@@ -127,7 +127,7 @@ private static final long serialVersionUID = 0L;
    * Budgets and format. Unset: the newest turns within the conversation's capacity.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
    */
   @java.lang.Override
   public io.memorystore.v1.WindowOptionsOrBuilder getWindowOptionsOrBuilder() {
@@ -577,7 +577,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      * @return Whether the windowOptions field is set.
      */
     public boolean hasWindowOptions() {
@@ -588,7 +588,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      * @return The windowOptions.
      */
     public io.memorystore.v1.WindowOptions getWindowOptions() {
@@ -603,7 +603,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      */
     public Builder setWindowOptions(io.memorystore.v1.WindowOptions value) {
       if (windowOptionsBuilder_ == null) {
@@ -623,7 +623,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      */
     public Builder setWindowOptions(
         io.memorystore.v1.WindowOptions.Builder builderForValue) {
@@ -641,7 +641,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      */
     public Builder mergeWindowOptions(io.memorystore.v1.WindowOptions value) {
       if (windowOptionsBuilder_ == null) {
@@ -666,7 +666,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      */
     public Builder clearWindowOptions() {
       bitField0_ = (bitField0_ & ~0x00000002);
@@ -683,7 +683,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      */
     public io.memorystore.v1.WindowOptions.Builder getWindowOptionsBuilder() {
       bitField0_ |= 0x00000002;
@@ -695,7 +695,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      */
     public io.memorystore.v1.WindowOptionsOrBuilder getWindowOptionsOrBuilder() {
       if (windowOptionsBuilder_ != null) {
@@ -710,7 +710,7 @@ private static final long serialVersionUID = 0L;
      * Budgets and format. Unset: the newest turns within the conversation's capacity.
      * </pre>
      *
-     * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+     * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         io.memorystore.v1.WindowOptions, io.memorystore.v1.WindowOptions.Builder, io.memorystore.v1.WindowOptionsOrBuilder> 

@@ -35,7 +35,7 @@ public interface GetWindowRequestOrBuilder extends
    * Budgets and format. Unset: the newest turns within the conversation's capacity.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
    * @return Whether the windowOptions field is set.
    */
   boolean hasWindowOptions();
@@ -44,7 +44,7 @@ public interface GetWindowRequestOrBuilder extends
    * Budgets and format. Unset: the newest turns within the conversation's capacity.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
    * @return The windowOptions.
    */
   io.memorystore.v1.WindowOptions getWindowOptions();
@@ -53,7 +53,7 @@ public interface GetWindowRequestOrBuilder extends
    * Budgets and format. Unset: the newest turns within the conversation's capacity.
    * </pre>
    *
-   * <code>.memorystore.v1.WindowOptions window_options = 2;</code>
+   * <code>optional .memorystore.v1.WindowOptions window_options = 2;</code>
    */
   io.memorystore.v1.WindowOptionsOrBuilder getWindowOptionsOrBuilder();
 }

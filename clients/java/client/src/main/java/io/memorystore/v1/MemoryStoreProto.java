@@ -214,166 +214,169 @@ public final class MemoryStoreProto extends com.google.protobuf.GeneratedFile {
       "orystore.v1\032\037google/protobuf/timestamp.p" +
       "roto\032!memorystore/v1/conversation.proto\032" +
       "\034memorystore/v1/message.proto\032\033memorysto" +
-      "re/v1/window.proto\"\247\002\n\025AppendMessagesReq" +
+      "re/v1/window.proto\"\321\002\n\025AppendMessagesReq" +
       "uest\022\027\n\017conversation_id\030\001 \001(\t\022\022\n\nrequest" +
       "_id\030\002 \001(\t\022\032\n\rexpected_etag\030\003 \001(\tH\000\210\001\001\022-\n" +
       "\010messages\030\004 \003(\0132\033.memorystore.v1.ChatMes" +
-      "sage\022\r\n\005owner\030\005 \001(\t\022*\n\010settings\030\006 \001(\0132\030." +
-      "memorystore.v1.Settings\022\022\n\nmust_exist\030\007 " +
-      "\001(\010\0225\n\016window_options\030\010 \001(\0132\035.memorystor" +
-      "e.v1.WindowOptionsB\020\n\016_expected_etag\"\216\001\n" +
-      "\026AppendMessagesResponse\0222\n\014conversation\030" +
-      "\001 \001(\0132\034.memorystore.v1.Conversation\022\021\n\ts" +
-      "equences\030\002 \003(\003\022-\n\006window\030\003 \001(\0132\035.memorys" +
-      "tore.v1.ContextWindow\"b\n\020GetWindowReques" +
-      "t\022\027\n\017conversation_id\030\001 \001(\t\0225\n\016window_opt" +
-      "ions\030\002 \001(\0132\035.memorystore.v1.WindowOption" +
-      "s\"v\n\021GetWindowResponse\0222\n\014conversation\030\001" +
-      " \001(\0132\034.memorystore.v1.Conversation\022-\n\006wi" +
-      "ndow\030\002 \001(\0132\035.memorystore.v1.ContextWindo" +
-      "w\"\223\001\n\023ListMessagesRequest\022\027\n\017conversatio" +
-      "n_id\030\001 \001(\t\022\021\n\tpage_size\030\002 \001(\005\022\022\n\npage_to" +
-      "ken\030\003 \001(\t\022\026\n\016after_sequence\030\004 \001(\003\022\024\n\014new" +
-      "est_first\030\005 \001(\010\022\016\n\006format\030\006 \001(\t\"\210\002\n\024List" +
-      "MessagesResponse\0222\n\014conversation\030\001 \001(\0132\034" +
-      ".memorystore.v1.Conversation\0223\n\016system_m" +
-      "essage\030\002 \001(\0132\033.memorystore.v1.ChatMessag" +
-      "e\022(\n\007summary\030\003 \001(\0132\027.memorystore.v1.Summ" +
-      "ary\022-\n\010messages\030\004 \003(\0132\033.memorystore.v1.C" +
-      "hatMessage\022\025\n\rrendered_json\030\005 \001(\t\022\027\n\017nex" +
-      "t_page_token\030\006 \001(\t\"\261\001\n\024UpdateMessageRequ" +
-      "est\022\027\n\017conversation_id\030\001 \001(\t\022\022\n\nrequest_" +
-      "id\030\002 \001(\t\022\032\n\rexpected_etag\030\003 \001(\tH\000\210\001\001\022\020\n\010" +
-      "sequence\030\004 \001(\003\022,\n\007message\030\005 \001(\0132\033.memory" +
-      "store.v1.ChatMessageB\020\n\016_expected_etag\"K" +
-      "\n\025UpdateMessageResponse\0222\n\014conversation\030" +
-      "\001 \001(\0132\034.memorystore.v1.Conversation\"\341\001\n\026" +
-      "ReplaceMessagesRequest\022\027\n\017conversation_i" +
-      "d\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t\022\032\n\rexpected_" +
-      "etag\030\003 \001(\tH\000\210\001\001\022-\n\010messages\030\004 \003(\0132\033.memo" +
-      "rystore.v1.ChatMessage\022\r\n\005owner\030\005 \001(\t\022\033\n" +
-      "\016after_sequence\030\006 \001(\003H\001\210\001\001B\020\n\016_expected_" +
-      "etagB\021\n\017_after_sequence\"`\n\027ReplaceMessag" +
-      "esResponse\0222\n\014conversation\030\001 \001(\0132\034.memor" +
-      "ystore.v1.Conversation\022\021\n\tsequences\030\002 \003(" +
-      "\003\"\217\002\n\025RemoveMessagesRequest\022\027\n\017conversat" +
-      "ion_id\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t\022\032\n\rexpe" +
-      "cted_etag\030\003 \001(\tH\001\210\001\001\022\020\n\006oldest\030\004 \001(\005H\000\022\020" +
-      "\n\006newest\030\005 \001(\005H\000\0221\n\tsequences\030\006 \001(\0132\034.me" +
-      "morystore.v1.SequenceListH\000\022\r\n\003log\030\007 \001(\010" +
-      "H\000\022\030\n\016system_message\030\010 \001(\010H\000\022\021\n\007summary\030" +
-      "\t \001(\010H\000B\010\n\006targetB\020\n\016_expected_etag\"\036\n\014S" +
-      "equenceList\022\016\n\006values\030\001 \003(\003\"c\n\026RemoveMes" +
-      "sagesResponse\0222\n\014conversation\030\001 \001(\0132\034.me" +
-      "morystore.v1.Conversation\022\025\n\rremoved_cou" +
-      "nt\030\002 \001(\003\"|\n\022SaveSummaryRequest\022\027\n\017conver" +
-      "sation_id\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t\022\014\n\004t" +
-      "ext\030\003 \001(\t\022\030\n\020through_sequence\030\004 \001(\003\022\021\n\tb" +
-      "ase_etag\030\005 \001(\t\"I\n\023SaveSummaryResponse\0222\n" +
-      "\014conversation\030\001 \001(\0132\034.memorystore.v1.Con" +
-      "versation\"1\n\026GetConversationRequest\022\027\n\017c" +
-      "onversation_id\030\001 \001(\t\"M\n\027GetConversationR" +
-      "esponse\0222\n\014conversation\030\001 \001(\0132\034.memoryst" +
-      "ore.v1.Conversation\"\356\002\n\031UpdateConversati" +
-      "onRequest\022\027\n\017conversation_id\030\001 \001(\t\022\022\n\nre" +
-      "quest_id\030\002 \001(\t\022\032\n\rexpected_etag\030\003 \001(\tH\000\210" +
-      "\001\001\022\r\n\005owner\030\004 \001(\t\022\022\n\005title\030\005 \001(\tH\001\210\001\001\022P\n" +
-      "\014set_metadata\030\006 \003(\0132:.memorystore.v1.Upd" +
-      "ateConversationRequest.SetMetadataEntry\022" +
-      "\027\n\017remove_metadata\030\007 \003(\t\022*\n\010settings\030\010 \001" +
-      "(\0132\030.memorystore.v1.Settings\0322\n\020SetMetad" +
-      "ataEntry\022\013\n\003key\030\001 \001(\t\022\r\n\005value\030\002 \001(\t:\0028\001" +
-      "B\020\n\016_expected_etagB\010\n\006_title\"P\n\032UpdateCo" +
-      "nversationResponse\0222\n\014conversation\030\001 \001(\013" +
-      "2\034.memorystore.v1.Conversation\"v\n\031Delete" +
-      "ConversationRequest\022\027\n\017conversation_id\030\001" +
-      " \001(\t\022\022\n\nrequest_id\030\002 \001(\t\022\032\n\rexpected_eta" +
-      "g\030\003 \001(\tH\000\210\001\001B\020\n\016_expected_etag\"3\n\032Delete" +
-      "ConversationResponse\022\025\n\rremoved_count\030\001 " +
-      "\001(\003\"\232\001\n\027ForkConversationRequest\022\027\n\017conve" +
-      "rsation_id\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t\022\036\n\026" +
-      "source_conversation_id\030\003 \001(\t\022\035\n\020through_" +
-      "sequence\030\004 \001(\003H\000\210\001\001B\023\n\021_through_sequence" +
-      "\"N\n\030ForkConversationResponse\0222\n\014conversa" +
-      "tion\030\001 \001(\0132\034.memorystore.v1.Conversation" +
-      "\"w\n\030WatchConversationRequest\022\027\n\017conversa" +
-      "tion_id\030\001 \001(\t\022\027\n\nafter_etag\030\002 \001(\tH\000\210\001\001\022\021" +
-      "\n\004tail\030\003 \001(\005H\001\210\001\001B\r\n\013_after_etagB\007\n\005_tai" +
-      "l\"\205\002\n\031WatchConversationResponse\0222\n\014conve" +
-      "rsation\030\001 \001(\0132\034.memorystore.v1.Conversat" +
-      "ion\022\023\n\013is_snapshot\030\002 \001(\010\022\021\n\tcaught_up\030\003 " +
-      "\001(\010\0223\n\016system_message\030\004 \001(\0132\033.memorystor" +
-      "e.v1.ChatMessage\022(\n\007summary\030\005 \001(\0132\027.memo" +
-      "rystore.v1.Summary\022-\n\010messages\030\006 \003(\0132\033.m" +
-      "emorystore.v1.ChatMessage\"P\n\030ListConvers" +
-      "ationsRequest\022\r\n\005owner\030\001 \001(\t\022\021\n\tpage_siz" +
-      "e\030\002 \001(\005\022\022\n\npage_token\030\003 \001(\t\"i\n\031ListConve" +
-      "rsationsResponse\0223\n\rconversations\030\001 \003(\0132" +
-      "\034.memorystore.v1.Conversation\022\027\n\017next_pa" +
-      "ge_token\030\002 \001(\t\"\370\001\n\025SearchMessagesRequest" +
-      "\022\r\n\005query\030\001 \001(\t\022\027\n\017conversation_id\030\002 \001(\t" +
-      "\022\r\n\005owner\030\003 \001(\t\022#\n\005roles\030\004 \003(\0162\024.memorys" +
-      "tore.v1.Role\022.\n\nstart_time\030\005 \001(\0132\032.googl" +
-      "e.protobuf.Timestamp\022,\n\010end_time\030\006 \001(\0132\032" +
-      ".google.protobuf.Timestamp\022\021\n\tpage_size\030" +
-      "\007 \001(\005\022\022\n\npage_token\030\010 \001(\t\"Z\n\026SearchMessa" +
-      "gesResponse\022\'\n\004hits\030\001 \003(\0132\031.memorystore." +
-      "v1.SearchHit\022\027\n\017next_page_token\030\002 \001(\t\"c\n" +
-      "\tSearchHit\022\027\n\017conversation_id\030\001 \001(\t\022,\n\007m" +
-      "essage\030\002 \001(\0132\033.memorystore.v1.ChatMessag" +
-      "e\022\017\n\007snippet\030\003 \001(\t\"#\n\022ExportOwnerRequest" +
-      "\022\r\n\005owner\030\001 \001(\t\"\327\001\n\023ExportOwnerResponse\022" +
+      "sage\022\r\n\005owner\030\005 \001(\t\022/\n\010settings\030\006 \001(\0132\030." +
+      "memorystore.v1.SettingsH\001\210\001\001\022\022\n\nmust_exi" +
+      "st\030\007 \001(\010\022:\n\016window_options\030\010 \001(\0132\035.memor" +
+      "ystore.v1.WindowOptionsH\002\210\001\001B\020\n\016_expecte" +
+      "d_etagB\013\n\t_settingsB\021\n\017_window_options\"\216" +
+      "\001\n\026AppendMessagesResponse\0222\n\014conversatio" +
+      "n\030\001 \001(\0132\034.memorystore.v1.Conversation\022\021\n" +
+      "\tsequences\030\002 \003(\003\022-\n\006window\030\003 \001(\0132\035.memor" +
+      "ystore.v1.ContextWindow\"z\n\020GetWindowRequ" +
+      "est\022\027\n\017conversation_id\030\001 \001(\t\022:\n\016window_o" +
+      "ptions\030\002 \001(\0132\035.memorystore.v1.WindowOpti" +
+      "onsH\000\210\001\001B\021\n\017_window_options\"v\n\021GetWindow" +
+      "Response\0222\n\014conversation\030\001 \001(\0132\034.memorys" +
+      "tore.v1.Conversation\022-\n\006window\030\002 \001(\0132\035.m" +
+      "emorystore.v1.ContextWindow\"\223\001\n\023ListMess" +
+      "agesRequest\022\027\n\017conversation_id\030\001 \001(\t\022\021\n\t" +
+      "page_size\030\002 \001(\005\022\022\n\npage_token\030\003 \001(\t\022\026\n\016a" +
+      "fter_sequence\030\004 \001(\003\022\024\n\014newest_first\030\005 \001(" +
+      "\010\022\016\n\006format\030\006 \001(\t\"\210\002\n\024ListMessagesRespon" +
+      "se\0222\n\014conversation\030\001 \001(\0132\034.memorystore.v" +
+      "1.Conversation\0223\n\016system_message\030\002 \001(\0132\033" +
+      ".memorystore.v1.ChatMessage\022(\n\007summary\030\003" +
+      " \001(\0132\027.memorystore.v1.Summary\022-\n\010message" +
+      "s\030\004 \003(\0132\033.memorystore.v1.ChatMessage\022\025\n\r" +
+      "rendered_json\030\005 \001(\t\022\027\n\017next_page_token\030\006" +
+      " \001(\t\"\261\001\n\024UpdateMessageRequest\022\027\n\017convers" +
+      "ation_id\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t\022\032\n\rex" +
+      "pected_etag\030\003 \001(\tH\000\210\001\001\022\020\n\010sequence\030\004 \001(\003" +
+      "\022,\n\007message\030\005 \001(\0132\033.memorystore.v1.ChatM" +
+      "essageB\020\n\016_expected_etag\"K\n\025UpdateMessag" +
+      "eResponse\0222\n\014conversation\030\001 \001(\0132\034.memory" +
+      "store.v1.Conversation\"\341\001\n\026ReplaceMessage" +
+      "sRequest\022\027\n\017conversation_id\030\001 \001(\t\022\022\n\nreq" +
+      "uest_id\030\002 \001(\t\022\032\n\rexpected_etag\030\003 \001(\tH\000\210\001" +
+      "\001\022-\n\010messages\030\004 \003(\0132\033.memorystore.v1.Cha" +
+      "tMessage\022\r\n\005owner\030\005 \001(\t\022\033\n\016after_sequenc" +
+      "e\030\006 \001(\003H\001\210\001\001B\020\n\016_expected_etagB\021\n\017_after" +
+      "_sequence\"`\n\027ReplaceMessagesResponse\0222\n\014" +
+      "conversation\030\001 \001(\0132\034.memorystore.v1.Conv" +
+      "ersation\022\021\n\tsequences\030\002 \003(\003\"\217\002\n\025RemoveMe" +
+      "ssagesRequest\022\027\n\017conversation_id\030\001 \001(\t\022\022" +
+      "\n\nrequest_id\030\002 \001(\t\022\032\n\rexpected_etag\030\003 \001(" +
+      "\tH\001\210\001\001\022\020\n\006oldest\030\004 \001(\005H\000\022\020\n\006newest\030\005 \001(\005" +
+      "H\000\0221\n\tsequences\030\006 \001(\0132\034.memorystore.v1.S" +
+      "equenceListH\000\022\r\n\003log\030\007 \001(\010H\000\022\030\n\016system_m" +
+      "essage\030\010 \001(\010H\000\022\021\n\007summary\030\t \001(\010H\000B\010\n\006tar" +
+      "getB\020\n\016_expected_etag\"\036\n\014SequenceList\022\016\n" +
+      "\006values\030\001 \003(\003\"c\n\026RemoveMessagesResponse\022" +
       "2\n\014conversation\030\001 \001(\0132\034.memorystore.v1.C" +
-      "onversation\0223\n\016system_message\030\002 \001(\0132\033.me" +
-      "morystore.v1.ChatMessage\022(\n\007summary\030\003 \001(" +
-      "\0132\027.memorystore.v1.Summary\022-\n\010messages\030\004" +
-      " \003(\0132\033.memorystore.v1.ChatMessage\"\"\n\021Era" +
-      "seOwnerRequest\022\r\n\005owner\030\001 \001(\t\"0\n\022EraseOw" +
-      "nerResponse\022\032\n\022conversation_count\030\001 \001(\0032" +
-      "\304\014\n\013MemoryStore\022_\n\016AppendMessages\022%.memo" +
-      "rystore.v1.AppendMessagesRequest\032&.memor" +
-      "ystore.v1.AppendMessagesResponse\022U\n\tGetW" +
-      "indow\022 .memorystore.v1.GetWindowRequest\032" +
-      "!.memorystore.v1.GetWindowResponse\"\003\220\002\001\022" +
-      "^\n\014ListMessages\022#.memorystore.v1.ListMes" +
-      "sagesRequest\032$.memorystore.v1.ListMessag" +
-      "esResponse\"\003\220\002\001\022\\\n\rUpdateMessage\022$.memor" +
-      "ystore.v1.UpdateMessageRequest\032%.memorys" +
-      "tore.v1.UpdateMessageResponse\022b\n\017Replace" +
-      "Messages\022&.memorystore.v1.ReplaceMessage" +
-      "sRequest\032\'.memorystore.v1.ReplaceMessage" +
-      "sResponse\022_\n\016RemoveMessages\022%.memorystor" +
-      "e.v1.RemoveMessagesRequest\032&.memorystore" +
-      ".v1.RemoveMessagesResponse\022V\n\013SaveSummar" +
-      "y\022\".memorystore.v1.SaveSummaryRequest\032#." +
-      "memorystore.v1.SaveSummaryResponse\022g\n\017Ge" +
-      "tConversation\022&.memorystore.v1.GetConver" +
-      "sationRequest\032\'.memorystore.v1.GetConver" +
-      "sationResponse\"\003\220\002\001\022k\n\022UpdateConversatio" +
-      "n\022).memorystore.v1.UpdateConversationReq" +
-      "uest\032*.memorystore.v1.UpdateConversation" +
-      "Response\022k\n\022DeleteConversation\022).memorys" +
-      "tore.v1.DeleteConversationRequest\032*.memo" +
-      "rystore.v1.DeleteConversationResponse\022e\n" +
-      "\020ForkConversation\022\'.memorystore.v1.ForkC" +
-      "onversationRequest\032(.memorystore.v1.Fork" +
-      "ConversationResponse\022o\n\021WatchConversatio" +
-      "n\022(.memorystore.v1.WatchConversationRequ" +
-      "est\032).memorystore.v1.WatchConversationRe" +
-      "sponse\"\003\220\002\0010\001\022m\n\021ListConversations\022(.mem" +
-      "orystore.v1.ListConversationsRequest\032).m" +
-      "emorystore.v1.ListConversationsResponse\"" +
-      "\003\220\002\001\022d\n\016SearchMessages\022%.memorystore.v1." +
-      "SearchMessagesRequest\032&.memorystore.v1.S" +
-      "earchMessagesResponse\"\003\220\002\001\022]\n\013ExportOwne" +
-      "r\022\".memorystore.v1.ExportOwnerRequest\032#." +
-      "memorystore.v1.ExportOwnerResponse\"\003\220\002\0010" +
-      "\001\022S\n\nEraseOwner\022!.memorystore.v1.EraseOw" +
-      "nerRequest\032\".memorystore.v1.EraseOwnerRe" +
-      "sponseBw\n\021io.memorystore.v1B\020MemoryStore" +
-      "ProtoP\001ZNgithub.com/memorystore/memoryst" +
-      "ore/clients/go/gen/memorystore/v1;memory" +
-      "storev1b\006proto3"
+      "onversation\022\025\n\rremoved_count\030\002 \001(\003\"|\n\022Sa" +
+      "veSummaryRequest\022\027\n\017conversation_id\030\001 \001(" +
+      "\t\022\022\n\nrequest_id\030\002 \001(\t\022\014\n\004text\030\003 \001(\t\022\030\n\020t" +
+      "hrough_sequence\030\004 \001(\003\022\021\n\tbase_etag\030\005 \001(\t" +
+      "\"I\n\023SaveSummaryResponse\0222\n\014conversation\030" +
+      "\001 \001(\0132\034.memorystore.v1.Conversation\"1\n\026G" +
+      "etConversationRequest\022\027\n\017conversation_id" +
+      "\030\001 \001(\t\"M\n\027GetConversationResponse\0222\n\014con" +
+      "versation\030\001 \001(\0132\034.memorystore.v1.Convers" +
+      "ation\"\200\003\n\031UpdateConversationRequest\022\027\n\017c" +
+      "onversation_id\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t" +
+      "\022\032\n\rexpected_etag\030\003 \001(\tH\000\210\001\001\022\r\n\005owner\030\004 " +
+      "\001(\t\022\022\n\005title\030\005 \001(\tH\001\210\001\001\022P\n\014set_metadata\030" +
+      "\006 \003(\0132:.memorystore.v1.UpdateConversatio" +
+      "nRequest.SetMetadataEntry\022\027\n\017remove_meta" +
+      "data\030\007 \003(\t\022/\n\010settings\030\010 \001(\0132\030.memorysto" +
+      "re.v1.SettingsH\002\210\001\001\0322\n\020SetMetadataEntry\022" +
+      "\013\n\003key\030\001 \001(\t\022\r\n\005value\030\002 \001(\t:\0028\001B\020\n\016_expe" +
+      "cted_etagB\010\n\006_titleB\013\n\t_settings\"P\n\032Upda" +
+      "teConversationResponse\0222\n\014conversation\030\001" +
+      " \001(\0132\034.memorystore.v1.Conversation\"v\n\031De" +
+      "leteConversationRequest\022\027\n\017conversation_" +
+      "id\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t\022\032\n\rexpected" +
+      "_etag\030\003 \001(\tH\000\210\001\001B\020\n\016_expected_etag\"3\n\032De" +
+      "leteConversationResponse\022\025\n\rremoved_coun" +
+      "t\030\001 \001(\003\"\232\001\n\027ForkConversationRequest\022\027\n\017c" +
+      "onversation_id\030\001 \001(\t\022\022\n\nrequest_id\030\002 \001(\t" +
+      "\022\036\n\026source_conversation_id\030\003 \001(\t\022\035\n\020thro" +
+      "ugh_sequence\030\004 \001(\003H\000\210\001\001B\023\n\021_through_sequ" +
+      "ence\"N\n\030ForkConversationResponse\0222\n\014conv" +
+      "ersation\030\001 \001(\0132\034.memorystore.v1.Conversa" +
+      "tion\"w\n\030WatchConversationRequest\022\027\n\017conv" +
+      "ersation_id\030\001 \001(\t\022\027\n\nafter_etag\030\002 \001(\tH\000\210" +
+      "\001\001\022\021\n\004tail\030\003 \001(\005H\001\210\001\001B\r\n\013_after_etagB\007\n\005" +
+      "_tail\"\205\002\n\031WatchConversationResponse\0222\n\014c" +
+      "onversation\030\001 \001(\0132\034.memorystore.v1.Conve" +
+      "rsation\022\023\n\013is_snapshot\030\002 \001(\010\022\021\n\tcaught_u" +
+      "p\030\003 \001(\010\0223\n\016system_message\030\004 \001(\0132\033.memory" +
+      "store.v1.ChatMessage\022(\n\007summary\030\005 \001(\0132\027." +
+      "memorystore.v1.Summary\022-\n\010messages\030\006 \003(\013" +
+      "2\033.memorystore.v1.ChatMessage\"P\n\030ListCon" +
+      "versationsRequest\022\r\n\005owner\030\001 \001(\t\022\021\n\tpage" +
+      "_size\030\002 \001(\005\022\022\n\npage_token\030\003 \001(\t\"i\n\031ListC" +
+      "onversationsResponse\0223\n\rconversations\030\001 " +
+      "\003(\0132\034.memorystore.v1.Conversation\022\027\n\017nex" +
+      "t_page_token\030\002 \001(\t\"\236\002\n\025SearchMessagesReq" +
+      "uest\022\r\n\005query\030\001 \001(\t\022\027\n\017conversation_id\030\002" +
+      " \001(\t\022\r\n\005owner\030\003 \001(\t\022#\n\005roles\030\004 \003(\0162\024.mem" +
+      "orystore.v1.Role\0223\n\nstart_time\030\005 \001(\0132\032.g" +
+      "oogle.protobuf.TimestampH\000\210\001\001\0221\n\010end_tim" +
+      "e\030\006 \001(\0132\032.google.protobuf.TimestampH\001\210\001\001" +
+      "\022\021\n\tpage_size\030\007 \001(\005\022\022\n\npage_token\030\010 \001(\tB" +
+      "\r\n\013_start_timeB\013\n\t_end_time\"Z\n\026SearchMes" +
+      "sagesResponse\022\'\n\004hits\030\001 \003(\0132\031.memorystor" +
+      "e.v1.SearchHit\022\027\n\017next_page_token\030\002 \001(\t\"" +
+      "c\n\tSearchHit\022\027\n\017conversation_id\030\001 \001(\t\022,\n" +
+      "\007message\030\002 \001(\0132\033.memorystore.v1.ChatMess" +
+      "age\022\017\n\007snippet\030\003 \001(\t\"#\n\022ExportOwnerReque" +
+      "st\022\r\n\005owner\030\001 \001(\t\"\327\001\n\023ExportOwnerRespons" +
+      "e\0222\n\014conversation\030\001 \001(\0132\034.memorystore.v1" +
+      ".Conversation\0223\n\016system_message\030\002 \001(\0132\033." +
+      "memorystore.v1.ChatMessage\022(\n\007summary\030\003 " +
+      "\001(\0132\027.memorystore.v1.Summary\022-\n\010messages" +
+      "\030\004 \003(\0132\033.memorystore.v1.ChatMessage\"\"\n\021E" +
+      "raseOwnerRequest\022\r\n\005owner\030\001 \001(\t\"0\n\022Erase" +
+      "OwnerResponse\022\032\n\022conversation_count\030\001 \001(" +
+      "\0032\304\014\n\013MemoryStore\022_\n\016AppendMessages\022%.me" +
+      "morystore.v1.AppendMessagesRequest\032&.mem" +
+      "orystore.v1.AppendMessagesResponse\022U\n\tGe" +
+      "tWindow\022 .memorystore.v1.GetWindowReques" +
+      "t\032!.memorystore.v1.GetWindowResponse\"\003\220\002" +
+      "\001\022^\n\014ListMessages\022#.memorystore.v1.ListM" +
+      "essagesRequest\032$.memorystore.v1.ListMess" +
+      "agesResponse\"\003\220\002\001\022\\\n\rUpdateMessage\022$.mem" +
+      "orystore.v1.UpdateMessageRequest\032%.memor" +
+      "ystore.v1.UpdateMessageResponse\022b\n\017Repla" +
+      "ceMessages\022&.memorystore.v1.ReplaceMessa" +
+      "gesRequest\032\'.memorystore.v1.ReplaceMessa" +
+      "gesResponse\022_\n\016RemoveMessages\022%.memoryst" +
+      "ore.v1.RemoveMessagesRequest\032&.memorysto" +
+      "re.v1.RemoveMessagesResponse\022V\n\013SaveSumm" +
+      "ary\022\".memorystore.v1.SaveSummaryRequest\032" +
+      "#.memorystore.v1.SaveSummaryResponse\022g\n\017" +
+      "GetConversation\022&.memorystore.v1.GetConv" +
+      "ersationRequest\032\'.memorystore.v1.GetConv" +
+      "ersationResponse\"\003\220\002\001\022k\n\022UpdateConversat" +
+      "ion\022).memorystore.v1.UpdateConversationR" +
+      "equest\032*.memorystore.v1.UpdateConversati" +
+      "onResponse\022k\n\022DeleteConversation\022).memor" +
+      "ystore.v1.DeleteConversationRequest\032*.me" +
+      "morystore.v1.DeleteConversationResponse\022" +
+      "e\n\020ForkConversation\022\'.memorystore.v1.For" +
+      "kConversationRequest\032(.memorystore.v1.Fo" +
+      "rkConversationResponse\022o\n\021WatchConversat" +
+      "ion\022(.memorystore.v1.WatchConversationRe" +
+      "quest\032).memorystore.v1.WatchConversation" +
+      "Response\"\003\220\002\0010\001\022m\n\021ListConversations\022(.m" +
+      "emorystore.v1.ListConversationsRequest\032)" +
+      ".memorystore.v1.ListConversationsRespons" +
+      "e\"\003\220\002\001\022d\n\016SearchMessages\022%.memorystore.v" +
+      "1.SearchMessagesRequest\032&.memorystore.v1" +
+      ".SearchMessagesResponse\"\003\220\002\001\022]\n\013ExportOw" +
+      "ner\022\".memorystore.v1.ExportOwnerRequest\032" +
+      "#.memorystore.v1.ExportOwnerResponse\"\003\220\002" +
+      "\0010\001\022S\n\nEraseOwner\022!.memorystore.v1.Erase" +
+      "OwnerRequest\032\".memorystore.v1.EraseOwner" +
+      "ResponseBw\n\021io.memorystore.v1B\020MemorySto" +
+      "reProtoP\001ZNgithub.com/memorystore/memory" +
+      "store/clients/go/gen/memorystore/v1;memo" +
+      "rystorev1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,

@@ -77,37 +77,38 @@ public final class MessageProto extends com.google.protobuf.GeneratedFile {
     java.lang.String[] descriptorData = {
       "\n\034memorystore/v1/message.proto\022\016memoryst" +
       "ore.v1\032\037google/protobuf/timestamp.proto\"" +
-      "\363\002\n\013ChatMessage\022\020\n\010sequence\030\001 \001(\003\022\n\n\002id\030" +
+      "\230\003\n\013ChatMessage\022\020\n\010sequence\030\001 \001(\003\022\n\n\002id\030" +
       "\002 \001(\t\022\"\n\004role\030\003 \001(\0162\024.memorystore.v1.Rol" +
       "e\022#\n\005parts\030\004 \003(\0132\024.memorystore.v1.Part\022\014" +
       "\n\004name\030\005 \001(\t\022;\n\010metadata\030\006 \003(\0132).memorys" +
-      "tore.v1.ChatMessage.MetadataEntry\022/\n\013cre" +
+      "tore.v1.ChatMessage.MetadataEntry\0224\n\013cre" +
       "ate_time\030\007 \001(\0132\032.google.protobuf.Timesta" +
-      "mp\022\030\n\013token_count\030\010 \001(\005H\000\210\001\001\022&\n\006native\030\t" +
-      " \001(\0132\026.memorystore.v1.Native\032/\n\rMetadata" +
-      "Entry\022\013\n\003key\030\001 \001(\t\022\r\n\005value\030\002 \001(\t:\0028\001B\016\n" +
-      "\014_token_count\"\330\001\n\004Part\022\016\n\004text\030\001 \001(\tH\000\022&" +
-      "\n\005media\030\002 \001(\0132\025.memorystore.v1.MediaH\000\022-" +
-      "\n\ttool_call\030\003 \001(\0132\030.memorystore.v1.ToolC" +
-      "allH\000\0221\n\013tool_result\030\004 \001(\0132\032.memorystore" +
-      ".v1.ToolResultH\000\022.\n\treasoning\030\005 \001(\0132\031.me" +
-      "morystore.v1.ReasoningH\000B\006\n\004kind\"d\n\005Medi" +
-      "a\022\021\n\tmime_type\030\001 \001(\t\022\014\n\004name\030\002 \001(\t\022\016\n\004da" +
-      "ta\030\003 \001(\014H\000\022\r\n\003uri\030\004 \001(\tH\000\022\021\n\007file_id\030\005 \001" +
-      "(\tH\000B\010\n\006source\"J\n\010ToolCall\022\n\n\002id\030\001 \001(\t\022\014" +
-      "\n\004name\030\002 \001(\t\022\021\n\targuments\030\003 \001(\t\022\021\n\tsigna" +
-      "ture\030\004 \001(\t\"b\n\nToolResult\022\017\n\007call_id\030\001 \001(" +
-      "\t\022\014\n\004name\030\002 \001(\t\022#\n\005parts\030\003 \003(\0132\024.memorys" +
-      "tore.v1.Part\022\020\n\010is_error\030\004 \001(\010\">\n\tReason" +
-      "ing\022\014\n\004text\030\001 \001(\t\022\021\n\tsignature\030\002 \001(\t\022\020\n\010" +
-      "provider\030\003 \001(\t\"&\n\006Native\022\016\n\006format\030\001 \001(\t" +
-      "\022\014\n\004json\030\002 \001(\t*s\n\004Role\022\024\n\020ROLE_UNSPECIFI" +
-      "ED\020\000\022\017\n\013ROLE_SYSTEM\020\001\022\r\n\tROLE_USER\020\002\022\022\n\016" +
-      "ROLE_ASSISTANT\020\003\022\r\n\tROLE_TOOL\020\004\022\022\n\016ROLE_" +
-      "DEVELOPER\020\005Bs\n\021io.memorystore.v1B\014Messag" +
-      "eProtoP\001ZNgithub.com/memorystore/memorys" +
-      "tore/clients/go/gen/memorystore/v1;memor" +
-      "ystorev1b\006proto3"
+      "mpH\000\210\001\001\022\030\n\013token_count\030\010 \001(\005H\001\210\001\001\022+\n\006nat" +
+      "ive\030\t \001(\0132\026.memorystore.v1.NativeH\002\210\001\001\032/" +
+      "\n\rMetadataEntry\022\013\n\003key\030\001 \001(\t\022\r\n\005value\030\002 " +
+      "\001(\t:\0028\001B\016\n\014_create_timeB\016\n\014_token_countB" +
+      "\t\n\007_native\"\330\001\n\004Part\022\016\n\004text\030\001 \001(\tH\000\022&\n\005m" +
+      "edia\030\002 \001(\0132\025.memorystore.v1.MediaH\000\022-\n\tt" +
+      "ool_call\030\003 \001(\0132\030.memorystore.v1.ToolCall" +
+      "H\000\0221\n\013tool_result\030\004 \001(\0132\032.memorystore.v1" +
+      ".ToolResultH\000\022.\n\treasoning\030\005 \001(\0132\031.memor" +
+      "ystore.v1.ReasoningH\000B\006\n\004kind\"d\n\005Media\022\021" +
+      "\n\tmime_type\030\001 \001(\t\022\014\n\004name\030\002 \001(\t\022\016\n\004data\030" +
+      "\003 \001(\014H\000\022\r\n\003uri\030\004 \001(\tH\000\022\021\n\007file_id\030\005 \001(\tH" +
+      "\000B\010\n\006source\"J\n\010ToolCall\022\n\n\002id\030\001 \001(\t\022\014\n\004n" +
+      "ame\030\002 \001(\t\022\021\n\targuments\030\003 \001(\t\022\021\n\tsignatur" +
+      "e\030\004 \001(\t\"b\n\nToolResult\022\017\n\007call_id\030\001 \001(\t\022\014" +
+      "\n\004name\030\002 \001(\t\022#\n\005parts\030\003 \003(\0132\024.memorystor" +
+      "e.v1.Part\022\020\n\010is_error\030\004 \001(\010\">\n\tReasoning" +
+      "\022\014\n\004text\030\001 \001(\t\022\021\n\tsignature\030\002 \001(\t\022\020\n\010pro" +
+      "vider\030\003 \001(\t\"&\n\006Native\022\016\n\006format\030\001 \001(\t\022\014\n" +
+      "\004json\030\002 \001(\t*s\n\004Role\022\024\n\020ROLE_UNSPECIFIED\020" +
+      "\000\022\017\n\013ROLE_SYSTEM\020\001\022\r\n\tROLE_USER\020\002\022\022\n\016ROL" +
+      "E_ASSISTANT\020\003\022\r\n\tROLE_TOOL\020\004\022\022\n\016ROLE_DEV" +
+      "ELOPER\020\005Bs\n\021io.memorystore.v1B\014MessagePr" +
+      "otoP\001ZNgithub.com/memorystore/memorystor" +
+      "e/clients/go/gen/memorystore/v1;memoryst" +
+      "orev1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,

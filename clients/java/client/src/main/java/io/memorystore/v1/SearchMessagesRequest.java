@@ -280,7 +280,7 @@ private static final long serialVersionUID = 0L;
    * Only messages whose `create_time` is this or later.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp start_time = 5;</code>
+   * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
    * @return Whether the startTime field is set.
    */
   @java.lang.Override
@@ -292,7 +292,7 @@ private static final long serialVersionUID = 0L;
    * Only messages whose `create_time` is this or later.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp start_time = 5;</code>
+   * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
    * @return The startTime.
    */
   @java.lang.Override
@@ -304,7 +304,7 @@ private static final long serialVersionUID = 0L;
    * Only messages whose `create_time` is this or later.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp start_time = 5;</code>
+   * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
    */
   @java.lang.Override
   public com.google.protobuf.TimestampOrBuilder getStartTimeOrBuilder() {
@@ -318,7 +318,7 @@ private static final long serialVersionUID = 0L;
    * Only messages whose `create_time` is before this.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp end_time = 6;</code>
+   * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
    * @return Whether the endTime field is set.
    */
   @java.lang.Override
@@ -330,7 +330,7 @@ private static final long serialVersionUID = 0L;
    * Only messages whose `create_time` is before this.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp end_time = 6;</code>
+   * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
    * @return The endTime.
    */
   @java.lang.Override
@@ -342,7 +342,7 @@ private static final long serialVersionUID = 0L;
    * Only messages whose `create_time` is before this.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp end_time = 6;</code>
+   * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
    */
   @java.lang.Override
   public com.google.protobuf.TimestampOrBuilder getEndTimeOrBuilder() {
@@ -1412,7 +1412,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      * @return Whether the startTime field is set.
      */
     public boolean hasStartTime() {
@@ -1423,7 +1423,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      * @return The startTime.
      */
     public com.google.protobuf.Timestamp getStartTime() {
@@ -1438,7 +1438,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      */
     public Builder setStartTime(com.google.protobuf.Timestamp value) {
       if (startTimeBuilder_ == null) {
@@ -1458,7 +1458,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      */
     public Builder setStartTime(
         com.google.protobuf.Timestamp.Builder builderForValue) {
@@ -1476,7 +1476,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      */
     public Builder mergeStartTime(com.google.protobuf.Timestamp value) {
       if (startTimeBuilder_ == null) {
@@ -1501,7 +1501,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      */
     public Builder clearStartTime() {
       bitField0_ = (bitField0_ & ~0x00000010);
@@ -1518,7 +1518,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      */
     public com.google.protobuf.Timestamp.Builder getStartTimeBuilder() {
       bitField0_ |= 0x00000010;
@@ -1530,7 +1530,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      */
     public com.google.protobuf.TimestampOrBuilder getStartTimeOrBuilder() {
       if (startTimeBuilder_ != null) {
@@ -1545,7 +1545,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is this or later.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp start_time = 5;</code>
+     * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
@@ -1569,7 +1569,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      * @return Whether the endTime field is set.
      */
     public boolean hasEndTime() {
@@ -1580,7 +1580,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      * @return The endTime.
      */
     public com.google.protobuf.Timestamp getEndTime() {
@@ -1595,7 +1595,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      */
     public Builder setEndTime(com.google.protobuf.Timestamp value) {
       if (endTimeBuilder_ == null) {
@@ -1615,7 +1615,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      */
     public Builder setEndTime(
         com.google.protobuf.Timestamp.Builder builderForValue) {
@@ -1633,7 +1633,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      */
     public Builder mergeEndTime(com.google.protobuf.Timestamp value) {
       if (endTimeBuilder_ == null) {
@@ -1658,7 +1658,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      */
     public Builder clearEndTime() {
       bitField0_ = (bitField0_ & ~0x00000020);
@@ -1675,7 +1675,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      */
     public com.google.protobuf.Timestamp.Builder getEndTimeBuilder() {
       bitField0_ |= 0x00000020;
@@ -1687,7 +1687,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      */
     public com.google.protobuf.TimestampOrBuilder getEndTimeOrBuilder() {
       if (endTimeBuilder_ != null) {
@@ -1702,7 +1702,7 @@ private static final long serialVersionUID = 0L;
      * Only messages whose `create_time` is before this.
      * </pre>
      *
-     * <code>.google.protobuf.Timestamp end_time = 6;</code>
+     * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 

@@ -124,7 +124,7 @@ public interface SearchMessagesRequestOrBuilder extends
    * Only messages whose `create_time` is this or later.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp start_time = 5;</code>
+   * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
    * @return Whether the startTime field is set.
    */
   boolean hasStartTime();
@@ -133,7 +133,7 @@ public interface SearchMessagesRequestOrBuilder extends
    * Only messages whose `create_time` is this or later.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp start_time = 5;</code>
+   * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
    * @return The startTime.
    */
   com.google.protobuf.Timestamp getStartTime();
@@ -142,7 +142,7 @@ public interface SearchMessagesRequestOrBuilder extends
    * Only messages whose `create_time` is this or later.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp start_time = 5;</code>
+   * <code>optional .google.protobuf.Timestamp start_time = 5;</code>
    */
   com.google.protobuf.TimestampOrBuilder getStartTimeOrBuilder();
 
@@ -151,7 +151,7 @@ public interface SearchMessagesRequestOrBuilder extends
    * Only messages whose `create_time` is before this.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp end_time = 6;</code>
+   * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
    * @return Whether the endTime field is set.
    */
   boolean hasEndTime();
@@ -160,7 +160,7 @@ public interface SearchMessagesRequestOrBuilder extends
    * Only messages whose `create_time` is before this.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp end_time = 6;</code>
+   * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
    * @return The endTime.
    */
   com.google.protobuf.Timestamp getEndTime();
@@ -169,7 +169,7 @@ public interface SearchMessagesRequestOrBuilder extends
    * Only messages whose `create_time` is before this.
    * </pre>
    *
-   * <code>.google.protobuf.Timestamp end_time = 6;</code>
+   * <code>optional .google.protobuf.Timestamp end_time = 6;</code>
    */
   com.google.protobuf.TimestampOrBuilder getEndTimeOrBuilder();
 

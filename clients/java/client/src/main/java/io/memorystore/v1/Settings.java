@@ -147,7 +147,7 @@ private static final long serialVersionUID = 0L;
    * How long the conversation lives after `last_message_time`. Zero: for ever.
    * </pre>
    *
-   * <code>.google.protobuf.Duration ttl = 4;</code>
+   * <code>optional .google.protobuf.Duration ttl = 4;</code>
    * @return Whether the ttl field is set.
    */
   @java.lang.Override
@@ -159,7 +159,7 @@ private static final long serialVersionUID = 0L;
    * How long the conversation lives after `last_message_time`. Zero: for ever.
    * </pre>
    *
-   * <code>.google.protobuf.Duration ttl = 4;</code>
+   * <code>optional .google.protobuf.Duration ttl = 4;</code>
    * @return The ttl.
    */
   @java.lang.Override
@@ -171,7 +171,7 @@ private static final long serialVersionUID = 0L;
    * How long the conversation lives after `last_message_time`. Zero: for ever.
    * </pre>
    *
-   * <code>.google.protobuf.Duration ttl = 4;</code>
+   * <code>optional .google.protobuf.Duration ttl = 4;</code>
    */
   @java.lang.Override
   public com.google.protobuf.DurationOrBuilder getTtlOrBuilder() {
@@ -785,7 +785,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      * @return Whether the ttl field is set.
      */
     public boolean hasTtl() {
@@ -796,7 +796,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      * @return The ttl.
      */
     public com.google.protobuf.Duration getTtl() {
@@ -811,7 +811,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      */
     public Builder setTtl(com.google.protobuf.Duration value) {
       if (ttlBuilder_ == null) {
@@ -831,7 +831,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      */
     public Builder setTtl(
         com.google.protobuf.Duration.Builder builderForValue) {
@@ -849,7 +849,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      */
     public Builder mergeTtl(com.google.protobuf.Duration value) {
       if (ttlBuilder_ == null) {
@@ -874,7 +874,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      */
     public Builder clearTtl() {
       bitField0_ = (bitField0_ & ~0x00000008);
@@ -891,7 +891,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      */
     public com.google.protobuf.Duration.Builder getTtlBuilder() {
       bitField0_ |= 0x00000008;
@@ -903,7 +903,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      */
     public com.google.protobuf.DurationOrBuilder getTtlOrBuilder() {
       if (ttlBuilder_ != null) {
@@ -918,7 +918,7 @@ private static final long serialVersionUID = 0L;
      * How long the conversation lives after `last_message_time`. Zero: for ever.
      * </pre>
      *
-     * <code>.google.protobuf.Duration ttl = 4;</code>
+     * <code>optional .google.protobuf.Duration ttl = 4;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         com.google.protobuf.Duration, com.google.protobuf.Duration.Builder, com.google.protobuf.DurationOrBuilder> 

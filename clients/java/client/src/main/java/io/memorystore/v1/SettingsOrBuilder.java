@@ -81,7 +81,7 @@ public interface SettingsOrBuilder extends
    * How long the conversation lives after `last_message_time`. Zero: for ever.
    * </pre>
    *
-   * <code>.google.protobuf.Duration ttl = 4;</code>
+   * <code>optional .google.protobuf.Duration ttl = 4;</code>
    * @return Whether the ttl field is set.
    */
   boolean hasTtl();
@@ -90,7 +90,7 @@ public interface SettingsOrBuilder extends
    * How long the conversation lives after `last_message_time`. Zero: for ever.
    * </pre>
    *
-   * <code>.google.protobuf.Duration ttl = 4;</code>
+   * <code>optional .google.protobuf.Duration ttl = 4;</code>
    * @return The ttl.
    */
   com.google.protobuf.Duration getTtl();
@@ -99,7 +99,7 @@ public interface SettingsOrBuilder extends
    * How long the conversation lives after `last_message_time`. Zero: for ever.
    * </pre>
    *
-   * <code>.google.protobuf.Duration ttl = 4;</code>
+   * <code>optional .google.protobuf.Duration ttl = 4;</code>
    */
   com.google.protobuf.DurationOrBuilder getTtlOrBuilder();
 }

@@ -481,7 +481,7 @@ java.lang.String defaultValue) {
    * Replaces the settings whole. Unset: unchanged.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 8;</code>
+   * <code>optional .memorystore.v1.Settings settings = 8;</code>
    * @return Whether the settings field is set.
    */
   @java.lang.Override
@@ -493,7 +493,7 @@ java.lang.String defaultValue) {
    * Replaces the settings whole. Unset: unchanged.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 8;</code>
+   * <code>optional .memorystore.v1.Settings settings = 8;</code>
    * @return The settings.
    */
   @java.lang.Override
@@ -505,7 +505,7 @@ java.lang.String defaultValue) {
    * Replaces the settings whole. Unset: unchanged.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 8;</code>
+   * <code>optional .memorystore.v1.Settings settings = 8;</code>
    */
   @java.lang.Override
   public io.memorystore.v1.SettingsOrBuilder getSettingsOrBuilder() {
@@ -1855,7 +1855,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      * @return Whether the settings field is set.
      */
     public boolean hasSettings() {
@@ -1866,7 +1866,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      * @return The settings.
      */
     public io.memorystore.v1.Settings getSettings() {
@@ -1881,7 +1881,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      */
     public Builder setSettings(io.memorystore.v1.Settings value) {
       if (settingsBuilder_ == null) {
@@ -1901,7 +1901,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      */
     public Builder setSettings(
         io.memorystore.v1.Settings.Builder builderForValue) {
@@ -1919,7 +1919,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      */
     public Builder mergeSettings(io.memorystore.v1.Settings value) {
       if (settingsBuilder_ == null) {
@@ -1944,7 +1944,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      */
     public Builder clearSettings() {
       bitField0_ = (bitField0_ & ~0x00000080);
@@ -1961,7 +1961,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      */
     public io.memorystore.v1.Settings.Builder getSettingsBuilder() {
       bitField0_ |= 0x00000080;
@@ -1973,7 +1973,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      */
     public io.memorystore.v1.SettingsOrBuilder getSettingsOrBuilder() {
       if (settingsBuilder_ != null) {
@@ -1988,7 +1988,7 @@ java.lang.String defaultValue) {
      * Replaces the settings whole. Unset: unchanged.
      * </pre>
      *
-     * <code>.memorystore.v1.Settings settings = 8;</code>
+     * <code>optional .memorystore.v1.Settings settings = 8;</code>
      */
     private com.google.protobuf.SingleFieldBuilder<
         io.memorystore.v1.Settings, io.memorystore.v1.Settings.Builder, io.memorystore.v1.SettingsOrBuilder> 

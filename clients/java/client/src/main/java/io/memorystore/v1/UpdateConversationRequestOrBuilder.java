@@ -228,7 +228,7 @@ java.lang.String defaultValue);
    * Replaces the settings whole. Unset: unchanged.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 8;</code>
+   * <code>optional .memorystore.v1.Settings settings = 8;</code>
    * @return Whether the settings field is set.
    */
   boolean hasSettings();
@@ -237,7 +237,7 @@ java.lang.String defaultValue);
    * Replaces the settings whole. Unset: unchanged.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 8;</code>
+   * <code>optional .memorystore.v1.Settings settings = 8;</code>
    * @return The settings.
    */
   io.memorystore.v1.Settings getSettings();
@@ -246,7 +246,7 @@ java.lang.String defaultValue);
    * Replaces the settings whole. Unset: unchanged.
    * </pre>
    *
-   * <code>.memorystore.v1.Settings settings = 8;</code>
+   * <code>optional .memorystore.v1.Settings settings = 8;</code>
    */
   io.memorystore.v1.SettingsOrBuilder getSettingsOrBuilder();
 }
