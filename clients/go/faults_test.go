@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	memorystore "github.com/memorystore/memorystore/clients/go"
 	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
@@ -47,6 +49,33 @@ func TestCancellingEndsRetries(t *testing.T) {
 		fails(t, err, codes.Canceled)
 		equal(t, errors.Is(err, context.Canceled), true)
 	})
+}
+
+// stoppingServer cancels its first append.
+type stoppingServer struct {
+	pb.UnimplementedMemoryStoreServer
+	requestIDs chan string
+}
+
+func (s stoppingServer) AppendMessages(_ context.Context, req *pb.AppendMessagesRequest) (*pb.AppendMessagesResponse, error) {
+	s.requestIDs <- req.RequestId
+	if len(s.requestIDs) == 1 {
+		return nil, status.Error(codes.Canceled, "CANCELLED")
+	}
+	return &pb.AppendMessagesResponse{}, nil
+}
+
+func TestCallCancelledByServerIsRetried(t *testing.T) {
+	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
+	requestIDs := make(chan string, 2)
+	pb.RegisterMemoryStoreServer(server, stoppingServer{requestIDs: requestIDs})
+	go server.Serve(listener)
+	defer server.Stop()
+
+	must(connect(t, listener.Addr().String()).AppendMessages(t.Context(), say("c", "a")))
+	first, second := <-requestIDs, <-requestIDs
+	equal(t, first != "", true)
+	equal(t, second, first)
 }
 
 func TestLostResponseStoresOnce(t *testing.T) {

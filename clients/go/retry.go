@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -48,6 +49,9 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 			return nil
 		case code == codes.Unavailable:
 			outage = err
+		case code == codes.Canceled && !c.endedHere(ctx):
+			// gRPC cancels a call that reaches a server just as it stops.
+			outage = status.Error(codes.Unavailable, "the server cancelled the call")
 		case code == codes.DeadlineExceeded && outage != nil:
 			// Why the server could not be reached says more than that time ran out.
 			return c.newError(outage, context.DeadlineExceeded)
@@ -57,6 +61,11 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 		// If ctx ends first, the next attempt fails at once and says how.
 		sleep(ctx, pause)
 	}
+}
+
+// endedHere tells whether ctx has ended or the client is closed.
+func (c *Client) endedHere(ctx context.Context) bool {
+	return ctx.Err() != nil || c.conn.GetState() == connectivity.Shutdown
 }
 
 // sleep waits for between half of pause and all of it, or until ctx ends.

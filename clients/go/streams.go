@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
@@ -42,7 +41,7 @@ func (c *Client) ExportOwner(ctx context.Context, req *pb.ExportOwnerRequest) it
 
 // isOutage tells whether a stream broke although neither side meant to end it for good.
 func (c *Client) isOutage(ctx context.Context, err error) bool {
-	if ctx.Err() != nil || c.conn.GetState() == connectivity.Shutdown {
+	if c.endedHere(ctx) {
 		return false
 	}
 	// A server that shuts down cancels its streams.

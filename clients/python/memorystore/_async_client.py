@@ -120,7 +120,7 @@ class AsyncClient(BaseClient):
             try:
                 response = await rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
-                await asyncio.sleep(attempts.pause_after(failure))
+                await asyncio.sleep(attempts.pause_after(failure, closed=self._links.closed))
             else:
                 return call.result(response)
 

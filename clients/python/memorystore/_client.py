@@ -69,7 +69,7 @@ class Client(BaseClient):
             try:
                 response = rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
-                time.sleep(attempts.pause_after(failure))
+                time.sleep(attempts.pause_after(failure, closed=self._closed.is_set()))
             else:
                 return call.result(response)
 

@@ -67,9 +67,13 @@ class Attempts:
         """
         return {"timeout": self._time_left(), "wait_for_ready": self._outage is not None}
 
-    def pause_after(self, failure: grpc.RpcError) -> float:
+    def pause_after(self, failure: grpc.RpcError, *, closed: bool) -> float:
         """Return the seconds to wait before the next try, or raise if there is to be none."""
         error = translate(failure, self._address)
+        if error.code == grpc.StatusCode.CANCELLED and not closed:
+            # gRPC cancels a call that reaches a server just as it stops.
+            message = f"MemoryStore at {self._address}: UNAVAILABLE: the server cancelled the call"
+            error = errors.UnavailableError(message, grpc.StatusCode.UNAVAILABLE, error.reason)
         if isinstance(error, errors.UnavailableError):
             self._outage = error
             if (pause := next(self._pauses)) < self._time_left():

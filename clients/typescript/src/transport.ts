@@ -117,7 +117,11 @@ export class Transport {
         try {
           return await attempt(deadline);
         } catch (thrown) {
-          const error = translate(thrown, this.address);
+          let error = translate(thrown, this.address);
+          if (hasCode(error, Code.CANCELLED) && !signal.aborted) {
+            // gRPC cancels a call that reaches a server just as it stops.
+            error = this.#error(Code.UNAVAILABLE, "the server cancelled the call");
+          }
           if (hasCode(error, Code.DEADLINE_EXCEEDED)) expire();
           if (!hasCode(error, Code.UNAVAILABLE)) throw error;
           outage = error;

@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Code } from "@memorystore/client";
+import { promisify } from "node:util";
+import { fromBinary } from "@bufbuild/protobuf";
+import * as grpc from "@grpc/grpc-js";
+import { AppendMessagesRequestSchema, Code } from "@memorystore/client";
 import {
   briefly,
   connect,
@@ -40,6 +43,27 @@ test("closing ends the calls in flight, and refuses new ones", async (t) => {
   client.close();
   calls.push(...eachKindOfCall(client));
   await Promise.all(calls.map((call) => fails(call, Code.CANCELLED, "closed")));
+});
+
+test("a call that the server cancels is retried with its request id", async (t) => {
+  const requestIds: string[] = [];
+  const append: grpc.handleUnaryCall<string, null> = ({ request }, answer) =>
+    answer(requestIds.push(request) === 1 ? { code: grpc.status.CANCELLED } : null, null);
+  const server = new grpc.Server();
+  t.after(() => server.forceShutdown());
+  server.register(
+    "/memorystore.v1.MemoryStore/AppendMessages",
+    append,
+    () => Buffer.alloc(0),
+    (bytes) => fromBinary(AppendMessagesRequestSchema, bytes).requestId,
+    "unary",
+  );
+  const bind = promisify(server.bindAsync.bind(server));
+  const port = await bind("127.0.0.1:0", grpc.ServerCredentials.createInsecure());
+
+  await connect(t, `127.0.0.1:${port}`).appendMessages(say("c", "a"));
+  assert.ok(requestIds[0]);
+  assert.deepEqual(requestIds, [requestIds[0], requestIds[0]]);
 });
 
 test("a retry after a lost response stores once", async (t) => {

@@ -1,5 +1,6 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import grpc
 import pytest
@@ -11,6 +12,18 @@ from memorystore.v1.memory_store_pb2_grpc import (
     add_MemoryStoreServicer_to_server,
 )
 from tests.system.python_client.harness import free_port
+
+
+@contextmanager
+def serving(script):
+    server = grpc.server(ThreadPoolExecutor(1))
+    add_MemoryStoreServicer_to_server(script, server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield f"127.0.0.1:{port}"
+    finally:
+        server.stop(None).wait()
 
 
 @pytest.mark.parametrize(
@@ -82,12 +95,21 @@ def test_paging_goes_on_through_empty_pages(connect):
                 return api.SearchMessagesResponse(hits=[api.SearchHit(snippet="found")])
             return api.SearchMessagesResponse(next_page_token=request.page_token + ".")
 
-    server = grpc.server(ThreadPoolExecutor(1))
-    add_MemoryStoreServicer_to_server(ScanningServer(), server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        hits = connect(f"127.0.0.1:{port}").search_messages("rare")
-        assert [hit.snippet for hit in hits] == ["found"]
-    finally:
-        server.stop(None).wait()
+    with serving(ScanningServer()) as address:
+        assert [hit.snippet for hit in connect(address).search_messages("rare")] == ["found"]
+
+
+def test_a_call_that_the_server_cancels_is_retried_with_its_request_id(connect):
+    request_ids = []
+
+    class StoppingServer(MemoryStoreServicer):
+        def AppendMessages(self, request, context):
+            request_ids.append(request.request_id)
+            if len(request_ids) == 1:
+                context.abort(grpc.StatusCode.CANCELLED, "CANCELLED")
+            return api.AppendMessagesResponse()
+
+    with serving(StoppingServer()) as address:
+        connect(address).append_messages("c", [user("once")])
+    first, second = request_ids
+    assert first == second != ""

@@ -2,6 +2,7 @@ package io.memorystore;
 
 import com.google.protobuf.Message;
 import io.grpc.CallOptions;
+import io.grpc.Context;
 import io.grpc.Deadline;
 import io.grpc.ManagedChannel;
 import io.grpc.MethodDescriptor;
@@ -66,7 +67,8 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
     for (long limit = FIRST_PAUSE_MILLIS; ; limit = Math.min(2 * limit, LONGEST_PAUSE_MILLIS)) {
       try {
         return attempt.get();
-      } catch (StatusRuntimeException failure) {
+      } catch (StatusRuntimeException thrown) {
+        var failure = isCancelledByServer(thrown.getStatus()) ? serverStopping() : thrown;
         if (previous != null && failure.getStatus().getCode() == Status.Code.DEADLINE_EXCEEDED) {
           throw MemoryStoreException.of(address, previous); // It says why time ran out.
         }
@@ -92,6 +94,18 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
   static StatusRuntimeException interrupted(InterruptedException cause) {
     Thread.currentThread().interrupt();
     return Status.CANCELLED.withDescription("interrupted").withCause(cause).asRuntimeException();
+  }
+
+  /** A server or proxy that stops cancels its streams, and the calls that reach it just then. */
+  private boolean isCancelledByServer(Status status) {
+    return status.getCode() == Status.Code.CANCELLED
+        && !Thread.currentThread().isInterrupted()
+        && !Context.current().isCancelled()
+        && !channel.isShutdown();
+  }
+
+  private static StatusRuntimeException serverStopping() {
+    return Status.UNAVAILABLE.withDescription("the server cancelled the call").asRuntimeException();
   }
 
   private void sleep(long millis) {

@@ -1,6 +1,5 @@
 package io.memorystore;
 
-import io.grpc.Context;
 import io.grpc.Deadline;
 import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
@@ -85,14 +84,7 @@ public final class EventStream<T> implements Iterable<T>, AutoCloseable {
   }
 
   private boolean isRetried(Status status) {
-    if (!isResumable()) {
-      return last == null && Connection.isOutage(status);
-    }
-    // A server or proxy that stops may reset its streams, which reads as CANCELLED.
-    boolean cancelledHere =
-        Thread.currentThread().isInterrupted() || Context.current().isCancelled();
-    return Connection.isOutage(status)
-        || status.getCode() == Status.Code.CANCELLED && !cancelledHere;
+    return (last == null || isResumable()) && Connection.isOutage(status);
   }
 
   private synchronized Optional<StreamCall<T>> currentCall() {

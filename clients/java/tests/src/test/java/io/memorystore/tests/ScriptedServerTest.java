@@ -8,6 +8,8 @@ import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.grpc.stub.StreamObserver;
 import io.memorystore.MemoryStoreClient;
+import io.memorystore.v1.AppendMessagesRequest;
+import io.memorystore.v1.AppendMessagesResponse;
 import io.memorystore.v1.ExportOwnerRequest;
 import io.memorystore.v1.ExportOwnerResponse;
 import io.memorystore.v1.MemoryStoreGrpc;
@@ -16,16 +18,31 @@ import io.memorystore.v1.SearchMessagesRequest;
 import io.memorystore.v1.SearchMessagesResponse;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 /** Responses that the contract allows, but a server on SQLite does not give on demand. */
 class ScriptedServerTest {
+  private final List<String> requestIds = new CopyOnWriteArrayList<>();
   private Server server;
   private MemoryStoreClient store;
 
-  private static final class Script extends MemoryStoreGrpc.MemoryStoreImplBase {
+  private final class Script extends MemoryStoreGrpc.MemoryStoreImplBase {
+    @Override
+    public void appendMessages(
+        AppendMessagesRequest request, StreamObserver<AppendMessagesResponse> responses) {
+      requestIds.add(request.getRequestId());
+      if (requestIds.size() == 1) {
+        responses.onError(Status.CANCELLED.asException());
+        return;
+      }
+      responses.onNext(AppendMessagesResponse.getDefaultInstance());
+      responses.onCompleted();
+    }
+
     @Override
     public void searchMessages(
         SearchMessagesRequest request, StreamObserver<SearchMessagesResponse> responses) {
@@ -58,6 +75,12 @@ class ScriptedServerTest {
   void stop() {
     store.close();
     server.shutdownNow();
+  }
+
+  @Test
+  void callCancelledByTheServerIsRetriedWithItsRequestId() {
+    store.appendMessages(AppendMessagesRequest.getDefaultInstance());
+    assertThat(requestIds).hasSize(2).containsOnly(requestIds.get(0)).doesNotContain("");
   }
 
   @Test
