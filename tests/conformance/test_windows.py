@@ -180,3 +180,19 @@ def test_a_log_without_turns_fills_its_window(api):
 def test_what_precedes_the_first_turn_is_no_turn(api):
     chat = api.chat(*steps(50), *turns(1))
     assert len(chat.window(max_turns=1).messages) == 102
+
+
+@pytest.mark.parametrize("thinks", [lambda n: n == 290, lambda n: True])
+def test_agents_that_reason_among_themselves_do_not_make_one_endless_step(chat, thinks):
+    said = [assistant(*[thought()] * thinks(n), f"A{n}") for n in range(300)]
+    chat.append(user("Discuss."), *said)
+    window = chat.window(max_messages=20)
+    assert sequences(window.messages) == [1, *range(283, 302)]
+    assert not window.over_budget
+
+
+def test_a_hundred_parallel_calls_in_as_many_messages_stay_one_step(chat):
+    calls = [message for n in range(100) for message in (assistant(call(f"c{n}")), assistant("."))]
+    chat.append(user("Go."), *calls, *[tool(result(f"c{n}")) for n in range(100)])
+    window = chat.window(max_messages=20)
+    assert (len(window.messages), window.over_budget, list(window.notes)) == (301, True, [])

@@ -25,18 +25,41 @@ _NOTE_TEXTS = {
 
 def repair(entries: list[Entry], window: ContextWindow) -> tuple[int, int]:
     """Add the entries to a window. Return their tokens, and how many of them it shows."""
-    flags = 0
-    for entry in entries:
-        flags |= entry[1]
-    if flags & (HAS_CALLS | HAS_RESULTS):
-        entries = _Repair(window).run(entries)
-    add, tokens, shown = window.messages.add, 0, {0}
-    for sequence, _, cost, _, _, body in entries:
-        if body:
-            add().MergeFromString(body)
-            tokens += cost
-            shown.add(sequence)
-    return tokens, len(shown) - 1
+    if (added := _add_if_sound(entries, window)) is not None:
+        return added
+    window.ClearField("messages")
+    repaired = [entry for entry in _Repair(window).run(entries) if entry.body]
+    for entry in repaired:
+        window.messages.add().MergeFromString(entry.body)
+    shown = {entry.sequence for entry in repaired} - {0}
+    return sum(entry.tokens for entry in repaired), len(shown)
+
+
+def _add_if_sound(entries: list[Entry], window: ContextWindow) -> tuple[int, int] | None:
+    """The usual case, in one pass: each call has an id, and its result follows its response."""
+    add, tokens, previous_flags = window.messages.add, 0, 0
+    waiting: set[str] = set()
+    for _, flags, cost, _, _, body in entries:
+        if not body:
+            return None
+        message = add()
+        message.MergeFromString(body)
+        tokens += cost
+        if flags & HAS_RESULTS:
+            for part in message.parts[:]:
+                if flags & IS_ASSISTANT or (id := part.tool_result.call_id) not in waiting:
+                    return None
+                waiting.remove(id)
+        elif waiting and not flags & previous_flags & IS_ASSISTANT:
+            return None
+        elif flags & HAS_CALLS:
+            for part in message.parts[:]:
+                if part.HasField("tool_call"):
+                    if not (id := part.tool_call.id) or id in waiting:
+                        return None
+                    waiting.add(id)
+        previous_flags = flags
+    return None if waiting else (tokens, len(entries))
 
 
 @dataclass(eq=False)

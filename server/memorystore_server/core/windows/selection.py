@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from memorystore.v1.window_pb2 import (
     REASONING_FILTER_NEWEST_TURN,
@@ -28,6 +28,7 @@ from memorystore_server.core.windows.repair import repair
 from memorystore_server.engines.protocol import Row
 
 _NO_HEAD = Head()
+_LONGEST_RESPONSE = 64
 
 
 class Selection:
@@ -181,8 +182,8 @@ class Selection:
 def _step_starts(entries: list[Entry], start: int, knows_what_precedes: bool) -> list[int]:
     """Return where each model response begins.
 
-    Assistant messages in a row are one response, unless they are all plain: a conversation among
-    agents alone would otherwise be a single step without end.
+    Assistant messages in a row are one response, unless they are all plain or more than any model
+    writes at once: a conversation among agents alone would otherwise be a single step without end.
     """
     starts = []
     indexes = range(start, len(entries))
@@ -190,6 +191,19 @@ def _step_starts(entries: list[Entry], start: int, knows_what_precedes: bool) ->
         if is_response:
             run = list(group)
             if any(entries[at].flags & (HAS_CALLS | HAS_REASONING | HAS_RESULTS) for at in run):
-                del run[1:]
+                run[1:] = _cuts_within(entries, run) if len(run) > _LONGEST_RESPONSE else []
             starts += run if knows_what_precedes or run[0] > 0 else run[1:]
     return starts
+
+
+def _cuts_within(entries: list[Entry], run: list[int]) -> list[int]:
+    """Return the places after a finished text, where no call is parted from what it needs."""
+    is_answered = run[-1] + 1 < len(entries) and entries[run[-1] + 1].flags & HAS_RESULTS
+    cuts = []
+    for before, at in pairwise(run):
+        if is_answered and entries[before].flags & HAS_CALLS:
+            break
+        last_parts = entries[before].message().parts[-1:]
+        if any(part.HasField("text") for part in last_parts) and not entries[at].flags & HAS_CALLS:
+            cuts.append(at)
+    return cuts
