@@ -121,3 +121,11 @@ def test_an_edit_drops_only_a_summary_that_covers_it(api):
     chat.edit(2, assistant("[redacted]"))
     assert not chat.page().HasField("summary")
     assert len(chat.window().messages) == 4
+
+
+def test_a_summary_of_trimmed_messages_is_refused_once_the_content_is_replaced(chat):
+    etag = chat.append(*turns(1)).conversation.etag
+    chat.remove(oldest=2)
+    chat.replace(*turns(1, start=2))
+    with refused("ETAG_MISMATCH"):
+        chat.summarize(2, base_etag=etag)

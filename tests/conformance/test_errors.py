@@ -3,7 +3,7 @@
 import pytest
 
 from memorystore.v1 import memory_store_pb2 as pb
-from memorystore.v1.conversation_pb2 import OVERFLOW_SUMMARIZE
+from memorystore.v1.conversation_pb2 import OVERFLOW_SUMMARIZE, Settings
 from memorystore.v1.message_pb2 import ChatMessage, Part
 from tests.support.api import call, refused, system, tool, turns, unique, user
 
@@ -178,3 +178,9 @@ def test_require_owner(serve):
     chat.append(user("a"), owner="ada")
     assert chat.append(user("b")).sequences == [2]
     assert chat.fork().get().owner == "ada"
+
+
+def test_unknown_fields_cannot_make_settings_too_large_to_list(chat):
+    settings = Settings.FromString(b"\xfa\x01\x80\x10" + bytes(2048))
+    with refused("LIMIT_EXCEEDED", "settings"):
+        chat.update(settings=settings)

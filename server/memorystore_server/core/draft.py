@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from memorystore_server.core.store import Store
 
 # Removing more than this many of the oldest rows is left to the purge, so no commit takes long.
-_MOST_ROWS_ERASED = 100
+_MOST_ROWS_ERASED = 16
 # Not the module's shared generator, which an embedding program may seed.
 _random_bits = random.Random().getrandbits
 
@@ -182,7 +182,7 @@ class Draft:
         head = self.state.head
         if sequence >= max(head.last_sequence, head.summary_through):
             return 0
-        await self._rewrite(sequence + 1)
+        await self.rewrite(sequence + 1)
         if sequence < self.state.floor:
             self.drop_oldest(count := head.message_count, None)
             return count
@@ -196,7 +196,7 @@ class Draft:
     async def drop(self, sequences: Sequence[int]) -> None:
         """Remove stored messages, given in ascending order."""
         state, gone = self.state, set(sequences)
-        await self._rewrite(sequences[0])
+        await self.rewrite(sequences[0])
         if len(gone) == state.head.message_count:
             self.drop_oldest(len(gone), None)
             return
@@ -210,14 +210,14 @@ class Draft:
 
     async def edit(self, entry: Entry) -> None:
         head = self.state.head
-        await self._rewrite(entry.sequence)
+        await self.rewrite(entry.sequence)
         self._edited.append(entry)
         if entry.flags & STARTS_TURN:
             head.turn_start = max(head.turn_start, entry.sequence)
         elif head.turn_start == entry.sequence:
             await self._find_turn_start(entry.sequence - 1, set())
 
-    async def _rewrite(self, first_touched: int) -> None:
+    async def rewrite(self, first_touched: int) -> None:
         head = self.state.head
         head.epoch = _random_bits(64)
         self.mark_changed()

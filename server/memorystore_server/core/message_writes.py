@@ -66,6 +66,9 @@ async def replace_messages(
     async def apply(draft: Draft) -> Outcome | None:
         if draft.live:
             draft.claim(owner)
+            if messages and request.after_sequence < draft.state.floor - 1:
+                # What it replaces may be gone already, with a summary of it still on its way.
+                await draft.rewrite(request.after_sequence + 1)
             await draft.drop_after(request.after_sequence)
             if not request.HasField("after_sequence"):
                 await draft.drop_system_message()

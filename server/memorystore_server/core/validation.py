@@ -11,6 +11,7 @@ from memorystore_server.formats import KNOWN_FORMATS
 
 MAX_ID_BYTES = 512
 MAX_TITLE_BYTES = 4096
+_MAX_SETTINGS_BYTES = 1024
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
 
 
@@ -60,6 +61,8 @@ def check_write_size(field: str, size: int, config: Config) -> None:
 
 
 def check_settings(settings: Settings, config: Config) -> None:
+    if settings.ByteSize() > _MAX_SETTINGS_BYTES:  # Only fields unknown to this release can be.
+        raise too_large(f"settings is longer than {_MAX_SETTINGS_BYTES} bytes; leave some out")
     for name in "capacity", "trim_count":
         if settings.HasField(name):
             check_at_least(f"settings.{name}", getattr(settings, name), 1)
