@@ -35,7 +35,6 @@ from memorystore_server.errors import SetupError, StorageUnavailable, StoreError
 _INLINE_READ_ROWS = 256
 _INLINE_WRITE_ROWS = 512
 _INLINE_WRITE_BYTES = 1 << 20
-_ROWS_PER_REMOVAL = 16  # Removing a row from the search index costs as much as adding this many.
 
 
 class SqliteEngine:
@@ -92,6 +91,7 @@ class SqliteEngine:
         if wal_path:
             inline = connect.connect(wal_path, busy_timeout_ms=0)
             resources.callback(inline.close)
+            inline.pragma("cache_size", -16 * 1024)
             self._inline = Tables(inline, options.table_name)
             background = connect.connect(wal_path, options.busy_timeout_ms)
             resources.callback(background.close)
@@ -171,12 +171,11 @@ class SqliteEngine:
 def _are_small(changes: list[Change]) -> bool:
     rows = size = 0
     for change in changes:
-        if change.edited:
+        # Taking a row out of the search index can take long, however few the rows.
+        if change.edited or change.erased:
             return False
         rows += len(change.added)
         size += len(change.slots or b"")
         for _, data in change.added:
             size += len(data)
-        for first, last in change.erased:
-            rows += (last - first + 1) * _ROWS_PER_REMOVAL
     return rows <= _INLINE_WRITE_ROWS and size <= _INLINE_WRITE_BYTES
