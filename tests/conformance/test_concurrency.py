@@ -139,3 +139,17 @@ def test_a_write_that_another_server_overtakes_is_decided_again(api, replica, ch
     api.engine.once("before commit", lambda: replica.chat(user("first"), id=chat.id))
     assert chat.remove(newest=2).removed_count == 2
     assert texts(chat.log()) == ["U1", "A1", "U2"]
+
+
+def test_an_append_sees_what_another_server_did_since_this_one_last_wrote(api, replica):
+    for change, then in [
+        (lambda other: other.append(user("theirs")), [3]),
+        (lambda other: other.delete(), [1]),
+    ]:
+        chat = api.chat(user("ours"))
+        change(replica.chat(id=chat.id))
+        assert list(chat.append(user("next")).sequences) == then
+
+    chat = api.chat(user("ours"))
+    etag = replica.chat(id=chat.id).update(title="theirs").conversation.etag
+    assert list(chat.append(user("next"), expected_etag=etag).sequences) == [2]

@@ -122,4 +122,7 @@ def _once(path, write):
         with tempfile.TemporaryDirectory(dir=path.parent) as directory:
             write(partial := Path(directory, path.name))
             partial.rename(path)
+    with path.open("rb") as file:  # Every server starts with its data in the page cache.
+        while file.read(1 << 24):
+            pass
     return path

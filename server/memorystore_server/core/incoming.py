@@ -77,7 +77,7 @@ def _admit(message: ChatMessage, config: Config) -> Incoming:
     check_at_least("token_count", tokens, 0)
 
     flags = rows.IS_ASSISTANT if role == ROLE_ASSISTANT else 0
-    for part in message.parts:
+    for part in message.parts[:]:  # Iterating a slice is faster than iterating the field.
         if (kind := part.WhichOneof("kind")) != "text":
             flags |= _flags_of(part, kind, role)
     if role == ROLE_USER and not flags & rows.HAS_RESULTS:

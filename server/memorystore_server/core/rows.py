@@ -40,5 +40,5 @@ class Entry(NamedTuple):
 
 
 def entries_of(rows: Iterable[Row]) -> list[Entry]:
-    unpack, make = _HEADER.unpack_from, Entry._make
-    return [make((sequence, *unpack(data), data[HEADER_BYTES:])) for sequence, data in rows]
+    unpack, new = _HEADER.unpack_from, tuple.__new__  # Twice as fast as Entry's own constructor.
+    return [new(Entry, (sequence, *unpack(data), data[HEADER_BYTES:])) for sequence, data in rows]

@@ -2,14 +2,15 @@
 
 import asyncio
 import random
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from memorystore_server.core.draft import Draft
 from memorystore_server.core.stored_log import Stale
-from memorystore_server.engines.protocol import Change, Key
+from memorystore_server.engines.protocol import Change, HeadRecord, Key
 from memorystore_server.errors import Reason, StoreError
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ Decide = Callable[[Draft, dict[bytes, bytes]], Awaitable[Result]]
 _BATCH_WRITES = 100
 _BATCH_BYTES = 1 << 20
 _QUEUED_WRITES = 16  # Of the largest size; so this bounds the memory that waiting writes hold.
+_REMEMBERED_HEADS, _REMEMBERED_BYTES = 20_000, 1024
 _FAILURES = Reason.STORAGE_UNAVAILABLE, Reason.STORAGE_FULL
 
 
@@ -41,6 +43,8 @@ class Writer:
         self._store = store
         self._lanes: dict[Key, deque[_Write]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        # The head that this process committed last, and whether it is the only one that writes.
+        self._last_heads: OrderedDict[Key, tuple[HeadRecord, bool]] = OrderedDict()
         self._queued_bytes = 0
         self.queue_depth = 0
         # Each is called after every commit, with the number of writes in it. It must not raise.
@@ -109,23 +113,50 @@ class Writer:
             return
 
     async def _attempt(self, key: Key, batch: list[_Write]) -> list[Any]:
-        store = self._store
+        last, is_ours_alone = self._last_heads.pop(key, (None, False))
+        if is_ours_alone and batch[0].shares_commit:
+            # A commit checks the head and the receipts, so an append need not read them first.
+            with suppress(Stale):
+                return await self._decide(key, batch, last, {}, is_guess=True)
         receipt_ids = [write.receipt_id for write in batch if write.receipt_id]
-        head, _, _, receipts = await store.engine.read(key, receipts=receipt_ids)
+        head, _, _, receipts = await self._store.engine.read(key, receipts=receipt_ids)
+        return await self._decide(key, batch, head, receipts, is_shared=last not in (None, head))
+
+    async def _decide(
+        self,
+        key: Key,
+        batch: list[_Write],
+        head: HeadRecord | None,
+        receipts: dict[bytes, bytes],
+        *,
+        is_guess: bool = False,
+        is_shared: bool = False,
+    ) -> list[Any]:
+        store = self._store
         draft = Draft(store, key, head, store.clock.tick())
         results = []
         for write in batch:
             try:
                 results.append(await write.decide(draft, receipts))
             except StoreError as error:
-                if error.reason in _FAILURES or len(batch) == 1:
+                if error.reason in _FAILURES:
+                    raise
+                if is_guess:  # No commit checks a refusal, which may be that of a repeat.
+                    raise Stale from None
+                if len(batch) == 1:
                     raise
                 results.append(error)
         if change := draft.change():
             if not await store.engine.commit(change):
                 raise Stale
+            if change.after and len(change.after.data) <= _REMEMBERED_BYTES:
+                self._last_heads[key] = change.after, not is_shared
+                if len(self._last_heads) > _REMEMBERED_HEADS:
+                    self._last_heads.popitem(last=False)
             for notify in self.on_commit:
                 notify(draft, change, len(batch))
+        elif is_guess:
+            raise Stale
         return results
 
 

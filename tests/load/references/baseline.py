@@ -15,6 +15,7 @@ from google.protobuf import json_format
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1 import memory_store_pb2_grpc as stubs
 from memorystore_server.rpc.reflection import enable_reflection
+from memorystore_server.workers import collect_garbage_less_often
 
 THREADS = 16
 SCHEMA = """
@@ -81,6 +82,7 @@ class Baseline(stubs.MemoryStoreServicer):
 
 
 if __name__ == "__main__":
+    collect_garbage_less_often()
     server = grpc.server(ThreadPoolExecutor(THREADS))
     stubs.add_MemoryStoreServicer_to_server(Baseline(sys.argv[2]), server)
     enable_reflection(server, "memorystore.v1.MemoryStore")

@@ -8,6 +8,7 @@ import uvloop
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1 import memory_store_pb2_grpc as stubs
 from memorystore_server.rpc.reflection import enable_reflection
+from memorystore_server.workers import collect_garbage_less_often
 
 
 class Floor(stubs.MemoryStoreServicer):
@@ -28,4 +29,5 @@ async def serve(address):
 
 
 if __name__ == "__main__":
+    collect_garbage_less_often()
     uvloop.run(serve(sys.argv[1]))

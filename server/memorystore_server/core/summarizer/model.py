@@ -2,8 +2,6 @@
 
 import json
 
-import aiohttp
-
 from memorystore_server.config import Config
 
 DEFAULT_PROMPT = (
@@ -41,6 +39,8 @@ async def summarize(config: Config, previous: str, transcript: str) -> str:
 
 
 async def _post(config: Config, request: object) -> bytes:
+    import aiohttp  # It would be a quarter of every command's start-up.
+
     key, body = config.summarizer_api_key, b""
     try:
         async with aiohttp.request(
