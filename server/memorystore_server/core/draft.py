@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from memorystore_server.core.store import Store
 
 # Removing more than this many of the oldest rows is left to the purge, so no commit takes long.
-_MOST_ROWS_ERASED = 16
+_MOST_ROWS_ERASED = 100
 # Not the module's shared generator, which an embedding program may seed.
 _random_bits = random.Random().getrandbits
 

@@ -10,6 +10,8 @@ import apsw
 import pytest
 
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
+from memorystore_server.core.search.terms import query_terms
+from memorystore_server.core.search.words import words_of
 from tests.conformance.harness import Served
 from tests.support.api import assistant, call, result, system, tool, user
 
@@ -107,3 +109,27 @@ def test_a_sweep_leaves_no_byte_of_what_expired(db):
         api.clock.advance(2)
         api.server.sweep()
         assert markers_on_disk(db) == {KEPT}
+
+
+@pytest.mark.parametrize("count", [10, 1000], ids=["one by one", "by a merge"])
+def test_the_index_keeps_no_trace_of_the_words_hashes(db, count):
+    words = [f"word{number}" for number in range(count)]
+    all_of, _ = query_terms("default", words_of(" ".join(words)), "", None)
+    # The index stores a term without the beginning that it shares with the one before.
+    endings = [f"{term:08x}"[2:].encode() for term in all_of]
+
+    def traces():
+        with closing(apsw.Connection(db)) as connection:
+            blocks = connection.execute("SELECT block FROM memorystore_search_data")
+            index = b"".join(block for (block,) in blocks)
+        return sum(ending in index for ending in endings)
+
+    with Served(db=db) as api:
+        for start in range(0, count, count // 10):  # Each search adds a segment to the index.
+            api.chat(*map(user, words[start : start + count // 10]), owner="ada")
+            kept = api.chat(*[user(KEPT)] * 50)
+            assert api.SearchMessages(query=KEPT, page_size=1).hits
+        assert traces() > count / 2
+        api.EraseOwner(owner="ada")
+        assert traces() == 0
+        assert len(api.hits(KEPT)) == 10 * len(kept.log())

@@ -19,7 +19,7 @@ from memorystore_server.engines.protocol import (
     Span,
     TextIndex,
 )
-from memorystore_server.engines.sqlite import connect, schema
+from memorystore_server.engines.sqlite import connect, schema, unindexing
 from memorystore_server.engines.sqlite.location import path_of
 from memorystore_server.engines.sqlite.sessions import (
     Session,
@@ -52,6 +52,7 @@ class SqliteEngine:
         self._options = options or EngineOptions()
         self._resources = AsyncExitStack()
         self._commits = Batcher(self._commit_together)
+        self._batches = 0
         # Only in WAL mode can a read go on beside a write, and so run on the event loop.
         self._inline: Tables | None = None
 
@@ -126,6 +127,7 @@ class SqliteEngine:
         return await self._commits.submit(change)
 
     async def _commit_together(self, changes: list[Change]) -> list[bool]:
+        self._batches += 1
         inline = self._inline and _are_small(changes)
         write = self._writer.write_inline if inline else self._writer.write
         return await write(lambda tables: [tables.apply(change) for change in changes])
@@ -160,6 +162,12 @@ class SqliteEngine:
         return await self._writer.write(Tables.drop_receipts, before)
 
     async def scrub(self) -> None:
+        _, goal = await self._reader.read(unindexing.progress)
+        while (await self._reader.read(unindexing.progress))[0] < goal:
+            started, batches = time.monotonic(), self._batches
+            await self._writer.write(unindexing.step)
+            if self._batches != batches:  # Others are writing: leave them half the time.
+                await asyncio.sleep(time.monotonic() - started)
         # The WAL holds old pages until it is truncated, which waits for every reader.
         give_up = time.monotonic() + self._options.connection_timeout
         while not await self._writer.run(self._writer.checkpoint, apsw.SQLITE_CHECKPOINT_TRUNCATE):
@@ -171,7 +179,7 @@ class SqliteEngine:
 def _are_small(changes: list[Change]) -> bool:
     rows = size = 0
     for change in changes:
-        # Taking a row out of the search index can take long, however few the rows.
+        # A removed row is overwritten, and its size is not known here.
         if change.edited or change.erased:
             return False
         rows += len(change.added)

@@ -45,15 +45,22 @@ CREATE TABLE {t}_discarded (log BLOB NOT NULL, through INTEGER NOT NULL);
 CREATE TABLE {t}_receipts (id BLOB PRIMARY KEY, data BLOB NOT NULL, time INTEGER NOT NULL);
 CREATE INDEX {t}_by_age ON {t}_receipts (time);
 
-CREATE TABLE {t}_meta (schema_version INTEGER NOT NULL, indexed_through INTEGER NOT NULL);
-INSERT INTO {t}_meta VALUES ({version}, 0);
+CREATE TABLE {t}_meta (
+  schema_version INTEGER NOT NULL,
+  indexed_through INTEGER NOT NULL,
+  cleaned_through INTEGER NOT NULL,
+  merging_through INTEGER NOT NULL
+);
+INSERT INTO {t}_meta VALUES ({version}, 0, 0, 0);
 
 CREATE VIRTUAL TABLE {t}_search USING fts5(terms, tokenize = ascii, detail = none, columnsize = 0);
-INSERT INTO {t}_search ({t}_search, rank) VALUES ('secure-delete', 1);
+
+-- Removed messages that wait to leave the search index.
+CREATE TABLE {t}_removed (place INTEGER PRIMARY KEY AUTOINCREMENT, rank INTEGER NOT NULL);
 CREATE TRIGGER {t}_unindex AFTER DELETE ON {t}_messages
 WHEN old.rank <= (SELECT indexed_through FROM {t}_meta)
 BEGIN
-  DELETE FROM {t}_search WHERE rowid = old.rank;
+  INSERT INTO {t}_removed (rank) VALUES (old.rank);
 END;
 """
 

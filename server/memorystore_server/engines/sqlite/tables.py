@@ -18,7 +18,7 @@ from memorystore_server.engines.protocol import (
 HEAD_COLUMNS = (
     "c.tenant, c.id, c.version, c.log, c.floor, c.owner, c.active_time, c.expire_time, c.data"
 )
-_PURGE_ROWS = 16  # Writers wait meanwhile, and the search index rewrites a page for each word.
+_PURGE_ROWS = 200
 _DROP_RECEIPTS = 500
 
 

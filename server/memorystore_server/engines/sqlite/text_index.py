@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 
 from memorystore_server.engines.protocol import Candidate, TermsOf
+from memorystore_server.engines.sqlite import unindexing
 from memorystore_server.engines.sqlite.sessions import Session, WriteSession
 from memorystore_server.engines.sqlite.tables import HEAD_COLUMNS, Tables, head_from
 
@@ -18,7 +19,11 @@ class SqliteTextIndex:
         self._writer = writer
 
     async def index_some(self, terms_of: TermsOf) -> bool:
-        return await self._index(terms_of, _BACKGROUND_ROWS) > 0
+        has_indexed = await self._index(terms_of, _BACKGROUND_ROWS) > 0
+        done, queued = await self._reader.read(unindexing.progress)
+        if done < queued:
+            await self._writer.write(unindexing.step)
+        return has_indexed or done < queued
 
     async def index_all(self, terms_of: TermsOf) -> None:
         goal = await self._reader.read(_newest_rank)
