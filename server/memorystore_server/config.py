@@ -118,6 +118,8 @@ class Config:
         for setting in fields(self):
             value, least = getattr(self, setting.name), setting.metadata["least"]
             flag = "--" + setting.name.replace("_", "-")
+            if least is not None and value is not None and not isinstance(value, type(least)):
+                raise SetupError(f"{setting.name} must be of the type {type(least).__name__}")
             if least is not None and value is not None and value < least:
                 raise SetupError(f"{flag} must be at least {least}")
             if type(value) is int and value >= 1 << 30:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -112,6 +113,8 @@ def test_removing_asks_first(client, command, answer):
 
 def test_tail_follows_writes_and_rewrites(client):
     command = [Path(sys.executable).with_name("memorystore"), "tail", "other"]
+    # A shell's background job ignores Ctrl-C, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert [next(process.stdout) for _ in range(2)][1] == "    weather elsewhere\n"
@@ -119,6 +122,8 @@ def test_tail_follows_writes_and_rewrites(client):
             assert [next(process.stdout) for _ in range(2)][1] == "    news\n"
             client.remove_messages("other", newest=1)
             assert next(process.stdout) == "-- the conversation was rewritten\n"
+            process.send_signal(signal.SIGINT)
+            assert process.wait() == 0
         finally:
             process.terminate()
 

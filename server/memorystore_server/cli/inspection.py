@@ -1,11 +1,13 @@
 """Looking inside a running server, under its access rules."""
 
+from contextlib import suppress
 from itertools import islice
 
 import click
 
 from memorystore import Client, Conversation, Role
 from memorystore.v1.conversation_pb2 import Summary
+from memorystore_server.cli.counts import counted
 from memorystore_server.cli.remote import as_dict, echo_json, remote_command
 from memorystore_server.cli.transcript import block, message_block, printable, role_of, time_of
 
@@ -22,12 +24,12 @@ _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @_limit
 def list_conversations(client: Client, owner: str, limit: int, as_json: bool) -> None:
     """List conversations, the most recently active first."""
-    if not as_json:
-        click.echo(f"{'LAST MESSAGE':20}  MESSAGES  {'ID':24}  {'OWNER':16}  TITLE")
-    for found in islice(client.list_conversations(owner=owner), limit or None):
+    for number, found in enumerate(islice(client.list_conversations(owner=owner), limit or None)):
         if as_json:
             echo_json(found)
         else:
+            if not number:
+                click.echo(f"{'LAST MESSAGE':20}  MESSAGES  {'ID':24}  {'OWNER':16}  TITLE")
             click.echo(
                 f"{time_of(found.last_message_time)}  {found.message_count:8}  "
                 f"{printable(found.id):24}  {printable(found.owner):16}  {printable(found.title)}"
@@ -80,6 +82,11 @@ def show(client: Client, conversation_id: str, as_json: bool) -> None:
 )
 def tail(client: Client, conversation_id: str, count: int, as_json: bool) -> None:
     """Print a conversation's messages as they are written, until Ctrl-C."""
+    with suppress(KeyboardInterrupt):
+        _follow(client, conversation_id, count, as_json)
+
+
+def _follow(client: Client, conversation_id: str, count: int, as_json: bool) -> None:
     summary, system_message = Summary(), None
     for number, event in enumerate(client.watch_conversation(conversation_id, tail=count)):
         if as_json:
@@ -142,7 +149,7 @@ def delete(client: Client, conversation_id: str, yes: bool, as_json: bool) -> No
     if as_json:
         echo_json({"removed_count": count})
     else:
-        click.echo(f"Deleted {count} messages.")
+        click.echo(f"Deleted {counted(count, 'message')}.")
 
 
 @remote_command("erase", timeout="1h")
@@ -155,13 +162,13 @@ def erase(client: Client, owner: str, yes: bool, as_json: bool) -> None:
     # This also finds a server that is down without waiting as long as an erasure may take.
     count = sum(1 for _ in client.with_timeout(10).list_conversations(owner=owner, page_size=1000))
     if not yes:
-        question = f"Erase the {count} conversations of {printable(owner)} for good?"
+        question = f"Erase {counted(count, 'conversation')} of {printable(owner)} for good?"
         click.confirm(question, abort=True, err=True)
     count = client.erase_owner(owner)
     if as_json:
         echo_json({"conversation_count": count})
     else:
-        click.echo(f"Erased {count} conversations.")
+        click.echo(f"Erased {counted(count, 'conversation')}.")
 
 
 COMMANDS = [list_conversations, show, tail, search, delete, erase]
@@ -174,7 +181,7 @@ def _existing(conversation: Conversation) -> Conversation:
 
 
 def _heading(conversation: Conversation) -> str:
-    facts = [f"{conversation.message_count} messages"]
+    facts = [counted(conversation.message_count, "message")]
     if conversation.title:
         facts.append(f'titled "{conversation.title}"')
     if conversation.owner:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from memorystore_server.cli.counts import totals
 from memorystore_server.cli.settings import (
     DATABASE,
     DURATION,
@@ -54,4 +55,4 @@ def purge(idle: timedelta, dry_run: bool, **settings: Any) -> None:
 
     removed = asyncio.run(sweep())
     verb = "Would remove" if dry_run else "Removed"
-    click.echo(f"{verb} {removed.conversations} conversations with {removed.messages} messages.")
+    click.echo(f"{verb} {totals(removed.conversations, removed.messages)}.")

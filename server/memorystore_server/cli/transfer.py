@@ -16,6 +16,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
+from memorystore_server.cli.counts import counted, totals
 from memorystore_server.cli.settings import DATABASE, config_from, opened_store, setting_options
 from memorystore_server.config import Config
 from memorystore_server.core.store import Store
@@ -106,10 +107,10 @@ def import_(
         click.echo(f"Note: {note}: {count}")
     click.echo(
         f"{'Would import' if dry_run else 'Imported'} "
-        f"{_totals(imported.conversations, imported.messages)}. "
-        f"Already there: {_counted(imported.present_conversations, 'conversation')}. "
-        f"Skipped: {_counted(imported.skipped_rows, 'row')} "
-        f"and {_counted(imported.skipped_conversations, 'conversation')}."
+        f"{totals(imported.conversations, imported.messages)}. "
+        f"Already there: {counted(imported.present_conversations, 'conversation')}. "
+        f"Skipped: {counted(imported.skipped_rows, 'row')} "
+        f"and {counted(imported.skipped_conversations, 'conversation')}."
     )
     if imported.skipped_rows or imported.skipped_conversations:
         raise click.exceptions.Exit(_SKIPPED_STATUS)
@@ -150,7 +151,7 @@ def export_(
                 return await export(source, path, format, on_progress)
 
     exported = asyncio.run(run())
-    click.echo(f"Exported {_totals(exported.conversations, exported.messages)}.")
+    click.echo(f"Exported {totals(exported.conversations, exported.messages)}.")
     if exported.left_out:
         click.echo("Left out, because the format cannot hold them:")
         for what, count in exported.left_out.most_common():
@@ -204,11 +205,3 @@ def _progress(title: str) -> Iterator[OnProgress]:
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task(title, total=None)
         yield lambda done, total: progress.update(task, completed=done, total=total)
-
-
-def _totals(conversations: int, messages: int) -> str:
-    return f"{_counted(conversations, 'conversation')} with {_counted(messages, 'message')}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,9 @@
+"""Counts in words."""
+
+
+def totals(conversations: int, messages: int) -> str:
+    return f"{counted(conversations, 'conversation')} with {counted(messages, 'message')}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
