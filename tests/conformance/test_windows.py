@@ -196,3 +196,8 @@ def test_a_hundred_parallel_calls_in_as_many_messages_stay_one_step(chat):
     chat.append(user("Go."), *calls, *[tool(result(f"c{n}")) for n in range(100)])
     window = chat.window(max_messages=20)
     assert (len(window.messages), window.over_budget, list(window.notes)) == (301, True, [])
+
+
+def test_a_stand_in_does_not_take_the_call_of_a_real_result_with_the_same_id(chat):
+    chat.append(user("Go."), assistant(call("a"), call("a")), user(result("a"), "and more"))
+    assert sequences(chat.window().messages) == [1, 2, 3, 0, 3]

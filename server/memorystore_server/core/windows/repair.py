@@ -69,6 +69,16 @@ class _Step:
     # What comes after the results and before the next response.
     rest: list[Entry] = field(default_factory=list)
 
+    def add_results(self, entry: Entry) -> None:
+        # Calls of one id are answered in order, so these must not overtake a message's results
+        # that stayed with its text.
+        if self.rest and self.rest[0].flags & HAS_RESULTS:
+            mixed, message = self.rest[0], self.rest[0].message()
+            results = [part for part in message.parts if part.HasField("tool_result")]
+            self.results.append(_piece(mixed, message, results, ROLE_TOOL))
+            self.rest[0] = _piece(mixed, message, message.parts[len(results) :], message.role)
+        self.results.append(entry)
+
 
 class _Repair:
     def __init__(self, window: ContextWindow) -> None:
@@ -120,9 +130,9 @@ class _Repair:
             if step is not current or not is_in_place:
                 self._note(NOTE_CODE_RESULT_MOVED, entry.sequence)
             if len(parts) == len(message.parts) and not entry.flags & IS_ASSISTANT:
-                step.results.append(entry)
+                step.add_results(entry)
             else:
-                step.results.append(_piece(entry, message, parts, ROLE_TOOL))
+                step.add_results(_piece(entry, message, parts, ROLE_TOOL))
         if others:
             self._keep_in_place(_piece(entry, message, others, message.role))
 
@@ -136,7 +146,7 @@ class _Repair:
                     call_id=call.id, name=call.name, parts=[Part(text=NO_RESULT_YET)]
                 )
                 message = ChatMessage(role=ROLE_TOOL, parts=[Part(tool_result=result)])
-                step.results.append(_entry(message, HAS_RESULTS))
+                step.add_results(_entry(message, HAS_RESULTS))
 
     def _note(self, code: int, sequence: int) -> None:
         note = Note(code=code, sequence=sequence, text=_NOTE_TEXTS[code])  # type: ignore[arg-type,index]
@@ -154,7 +164,8 @@ def _piece(entry: Entry, whole: ChatMessage, parts: list[Part], role: int) -> En
         metadata=whole.metadata,
         create_time=whole.create_time,
     )
-    return _entry(piece, entry.flags)
+    has_results = HAS_RESULTS if parts[0].HasField("tool_result") else 0
+    return _entry(piece, entry.flags & ~HAS_RESULTS | has_results)
 
 
 def _entry(message: ChatMessage, flags: int) -> Entry:
