@@ -46,12 +46,6 @@ def serve_until_stopped(config: Config) -> None:
         run(_until_stopped(lambda: _serve(Server(config))))
 
 
-def collect_garbage_less_often() -> None:
-    """A call's objects end with it, so looking for cycles every few calls only takes time."""
-    gc.freeze()
-    gc.set_threshold(20_000)
-
-
 async def _serve(server: Server) -> None:
     async with server:
         await asyncio.Event().wait()
@@ -62,7 +56,7 @@ async def _until_stopped(
 ) -> None:
     """Cancel the work at a signal, or when the lifeline closes, and wait for it to wind up."""
     loop = asyncio.get_running_loop()
-    collect_garbage_less_often()
+    gc.freeze()  # The collector need not look through the imported modules again.
 
     def stop() -> None:
         if lifeline:

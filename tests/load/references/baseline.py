@@ -3,6 +3,7 @@
 It remembers request ids, and has none of the other rules. Usage: baseline HOST:PORT FILE
 """
 
+import gc
 import json
 import sys
 import threading
@@ -15,7 +16,6 @@ from google.protobuf import json_format
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1 import memory_store_pb2_grpc as stubs
 from memorystore_server.rpc.reflection import enable_reflection
-from memorystore_server.workers import collect_garbage_less_often
 
 THREADS = 16
 SCHEMA = """
@@ -82,7 +82,7 @@ class Baseline(stubs.MemoryStoreServicer):
 
 
 if __name__ == "__main__":
-    collect_garbage_less_often()
+    gc.freeze()
     server = grpc.server(ThreadPoolExecutor(THREADS))
     stubs.add_MemoryStoreServicer_to_server(Baseline(sys.argv[2]), server)
     enable_reflection(server, "memorystore.v1.MemoryStore")

@@ -1,5 +1,6 @@
 """The floor: handlers that do nothing, on the server's own gRPC stack. Usage: floor HOST:PORT"""
 
+import gc
 import sys
 
 import grpc
@@ -8,7 +9,6 @@ import uvloop
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1 import memory_store_pb2_grpc as stubs
 from memorystore_server.rpc.reflection import enable_reflection
-from memorystore_server.workers import collect_garbage_less_often
 
 
 class Floor(stubs.MemoryStoreServicer):
@@ -29,5 +29,5 @@ async def serve(address):
 
 
 if __name__ == "__main__":
-    collect_garbage_less_often()
+    gc.freeze()
     uvloop.run(serve(sys.argv[1]))
