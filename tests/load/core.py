@@ -22,10 +22,20 @@ def bench(run):
     with (
         targets.memorystore(stored(run, run.messages)) as ours,
         targets.floor() as floor,
+        targets.replay(ours) as replay,
         targets.baseline_server(baseline_file) as baseline,
     ):
-        references = {"floor": floor, "baseline": baseline}
+        references = {"floor": floor, "replay": replay, "baseline": baseline}
         results = table(run, ours, {"append": references, "window": references})
+
+    most = max(run.callers)
+    rates = {
+        f"{scenario}: {name}": result.rate
+        for scenario in ("append", "window")
+        for name, result in results.get((scenario, most), {}).items()
+    }
+    if rates:
+        report.chart(f"Calls a second, {most} callers", rates)
 
     report.goals("Goals at 64 callers")
     for scenario, of_floor, of_baseline in ("append", 0.65, 2.5), ("window", 0.70, 3):

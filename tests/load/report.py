@@ -1,4 +1,6 @@
-"""Prints results as Markdown tables."""
+"""Prints results as Markdown: tables, and charts in Mermaid."""
+
+import json
 
 COLUMNS = ["Calls/s", "p50 ms", "p99 ms", "CPU µs/call", "Later CPU µs/call", "Peak MB"]
 
@@ -25,6 +27,15 @@ def figures(result):
         f"{result.ms(99):.1f}",
         *[f"{value:,.0f}" if value else "" for value in of_process],
     ]
+
+
+def chart(title, bars):
+    print("\n```mermaid\nxychart-beta horizontal")
+    print(f'  title "{title}"')
+    print(f"  x-axis {json.dumps(list(bars))}")
+    print(f"  y-axis 0 --> {round(max(bars.values()) * 1.1)}")
+    print(f"  bar {[round(value) for value in bars.values()]}")
+    print("```")
 
 
 def goals(title):

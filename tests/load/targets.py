@@ -94,6 +94,11 @@ def floor():
     return _running(Floor, lambda at: [sys.executable, "-m", "tests.load.references.floor", at])
 
 
+def replay(real):
+    module = "tests.load.references.replay"
+    return _running(Floor, lambda at: [sys.executable, "-m", module, at, real.address])
+
+
 def baseline_server(path):
     return _running(Baseline, lambda at: [sys.executable, "-m", baseline.__name__, at, path], path)
 
