@@ -15,6 +15,7 @@ SUITES = {
     "core": core.bench,
     "scaling": scaling.bench,
     "erasure": erasure.bench,
+    "purge": erasure.bench_purge,
     "size": scaling.bench_size,
     "peer": peer.bench,
 }

@@ -15,6 +15,8 @@ from memorystore import Client
 from tests.load import seed
 from tests.load.references import baseline
 
+COMMAND = Path(sys.executable).with_name("memorystore")
+
 
 class Target:
     """A server that somebody else runs: only what callers see is known."""
@@ -86,7 +88,7 @@ class Baseline(Floor):
 
 
 def memorystore(db, *flags):
-    command = [Path(sys.executable).with_name("memorystore"), "serve", "--db", db, *flags]
+    command = [COMMAND, "serve", "--db", db, *flags]
     return _running(Process, lambda at: [*command, "--log-level=warning", "--listen", at], db)
 
 
