@@ -51,6 +51,7 @@ def purge(idle: timedelta, dry_run: bool, **settings: Any) -> None:
     async def sweep() -> Removed:
         # A mistyped path must not become a new, empty database.
         async with opened_store(config_from(settings | {"initialize_schema": "never"})) as store:
+            store.pacer.assumes_busy = True
             return await sweep_idle(store, microseconds(idle), dry_run=dry_run)
 
     removed = asyncio.run(sweep())

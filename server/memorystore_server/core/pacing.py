@@ -12,6 +12,8 @@ class Pacer:
     def __init__(self) -> None:
         # Counted by whoever serves callers.
         self.calls = 0
+        # For a process that cannot count them, because another one serves them.
+        self.assumes_busy = False
 
     async def repeat(self, step: Callable[[], Awaitable[bool]], share: float) -> None:
         """Run a step until it returns False. A busy server gives it only that share of its time."""
@@ -20,7 +22,7 @@ class Pacer:
             if not await step():
                 return
             took = time.monotonic() - started
-            if self.calls - calls > took * _BUSY_CALLS_PER_SECOND:
+            if self.assumes_busy or self.calls - calls > took * _BUSY_CALLS_PER_SECOND:
                 await asyncio.sleep(min(took * (1 / share - 1), _LONGEST_PAUSE))
             else:
                 await asyncio.sleep(0)

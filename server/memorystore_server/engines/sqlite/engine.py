@@ -163,10 +163,12 @@ class SqliteEngine:
 
     async def scrub(self) -> None:
         _, goal = await self._reader.read(unindexing.progress)
+        writes = await self._writes_so_far()
         while (await self._reader.read(unindexing.progress))[0] < goal:
-            started, batches = time.monotonic(), self._batches
+            started, earlier = time.monotonic(), writes
             await self._writer.write(unindexing.step)
-            if self._batches != batches:  # Others are writing: leave them half the time.
+            writes = await self._writes_so_far()
+            if writes != earlier:  # Others are writing: leave them half the time.
                 await asyncio.sleep(time.monotonic() - started)
         # The WAL holds old pages until it is truncated, which waits for every reader.
         give_up = time.monotonic() + self._options.connection_timeout
@@ -174,6 +176,11 @@ class SqliteEngine:
             if time.monotonic() > give_up:
                 raise StorageUnavailable("a long read, such as a backup, still holds removed data")
             await asyncio.sleep(0.1)
+
+    async def _writes_so_far(self) -> tuple[int, int]:
+        """Return a value that changes when this process's callers, or another process, commit."""
+        version = await self._writer.run(self._writer.tables.connection.pragma, "data_version")
+        return self._batches, version
 
 
 def _are_small(changes: list[Change]) -> bool:
