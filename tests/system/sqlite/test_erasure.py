@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import apsw
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
 from memorystore_server.core.search.terms import query_terms
 from memorystore_server.core.search.words import words_of
+from memorystore_server.engines.sqlite import unindexing
 from tests.conformance.harness import Served
 from tests.support.api import assistant, call, result, system, tool, user
 
@@ -111,8 +113,13 @@ def test_a_sweep_leaves_no_byte_of_what_expired(db):
         assert markers_on_disk(db) == {KEPT}
 
 
-@pytest.mark.parametrize("count", [10, 1000], ids=["one by one", "by a merge"])
-def test_the_index_keeps_no_trace_of_the_words_hashes(db, count):
+@pytest.mark.parametrize(
+    ("count", "kept_count", "merges"),
+    [(10, 50, False), (1000, 600, True), (1000, 50, False)],
+    ids=["one by one", "by a merge", "by a rebuild, as a merge would take one long step"],
+)
+def test_the_index_keeps_no_trace_of_the_words_hashes(db, monkeypatch, count, kept_count, merges):
+    monkeypatch.setattr(unindexing, "_command", command := Mock(wraps=unindexing._command))
     words = [f"word{number}" for number in range(count)]
     all_of, _ = query_terms("default", words_of(" ".join(words)), "", None)
     # The index stores a term without the beginning that it shares with the one before.
@@ -127,9 +134,10 @@ def test_the_index_keeps_no_trace_of_the_words_hashes(db, count):
     with Served(db=db) as api:
         for start in range(0, count, count // 10):  # Each search adds a segment to the index.
             api.chat(*map(user, words[start : start + count // 10]), owner="ada")
-            kept = api.chat(*[user(KEPT)] * 50)
+            kept = api.chat(*[user(KEPT)] * kept_count)
             assert api.SearchMessages(query=KEPT, page_size=1).hits
         assert traces() > count / 2
         api.EraseOwner(owner="ada")
         assert traces() == 0
+        assert any("merge" in sent.args for sent in command.call_args_list) == merges
         assert len(api.hits(KEPT)) == 10 * len(kept.log())
