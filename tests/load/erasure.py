@@ -54,6 +54,7 @@ def _beside_load(run, verb, remove):
     report.goals(f"{verb} {run.messages:,} messages beside {CALLS_A_SECOND} turns a second")
     what = f"p99 in its {seconds:.0f} s ({during.ms(99):.1f} ms) / usual ({usual.ms(99):.1f} ms)"
     report.at_most(what, during.ms(99) / usual.ms(99), 3)
+    print(f"\nThe slowest call took {max(during.latencies) / 1e6:,.0f} ms.")
 
 
 def _load(case, result):

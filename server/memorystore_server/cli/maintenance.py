@@ -36,7 +36,8 @@ def schema(apply: bool, **settings: Any) -> None:
     asyncio.run(create())
 
 
-@click.command()
+# No caller waits on a purge, so it can outwait a server that holds the lock for an index merge.
+@click.command(context_settings={"default_map": {"busy_timeout": 60_000}})
 @click.option("--idle", type=DURATION, required=True, help="How long without a message, as 30d.")
 @click.option("--dry-run", is_flag=True, help="Only count.")
 @setting_options(*(name for name in DATABASE if name != "initialize_schema"))
