@@ -52,7 +52,7 @@ proto-python: .tools/protoc
 	$(PROTOC) --python_out=clients/python --pyi_out=clients/python proto/memorystore/v1/*.proto
 	$(PROTOC) --plugin=.tools/protoc/bin/protoc-gen-mypy_grpc --grpc_python_out=clients/python \
 	  --mypy_grpc_out=quiet:clients/python proto/memorystore/v1/memory_store.proto
-	$(PROTOC) -Iserver --python_out=server --pyi_out=server server/memorystore_server/core/storage.proto
+	$(PROTOC) -Iserver --python_out=server --pyi_out=server server/memorystore_server/model/storage.proto
 
 breaking: $(BUF)  ## Compare the contract with the commit RELEASE
 	$(BUF) breaking proto --against '.git#ref=$(RELEASE),subdir=proto'

@@ -7,19 +7,19 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
+from memorystore_server.auth import Credentials
+from memorystore_server.background.scheduler import Chores
+from memorystore_server.background.summarizer import Summarizer
 from memorystore_server.config import Config
-from memorystore_server.core.chores import Chores
-from memorystore_server.core.clock import Clock
-from memorystore_server.core.store import Store
-from memorystore_server.core.summarizer import Summarizer
 from memorystore_server.engines import Engine, engine_for
 from memorystore_server.errors import SetupError
+from memorystore_server.model.clock import Clock
 from memorystore_server.monitoring.readiness import Readiness
-from memorystore_server.rpc.addresses import check_exposure
-from memorystore_server.rpc.credentials import Credentials
-from memorystore_server.rpc.grpc_port import GrpcPort
-from memorystore_server.rpc.service import Service
-from memorystore_server.rpc.tls import load_tls
+from memorystore_server.store.store import Store
+from memorystore_server.transport.addresses import check_exposure
+from memorystore_server.transport.grpc.port import GrpcPort
+from memorystore_server.transport.grpc.service import Service
+from memorystore_server.transport.tls import load_tls
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Server:
     async def _start_http(self, stack: AsyncExitStack) -> None:
         # A server without this port pays for neither aiohttp nor metrics.
         from memorystore_server.monitoring.metrics import Metrics
-        from memorystore_server.rpc.http_port import HttpPort
+        from memorystore_server.transport.http.port import HttpPort
 
         metrics = Metrics(self._store, self._chores, self._summarizer)
         self._service.on_call.append(metrics.count_call)

@@ -22,8 +22,8 @@ from memorystore_server.engines import scheme_of
 from memorystore_server.engines.sqlite.location import MEMORY, path_of
 from memorystore_server.errors import SetupError
 from memorystore_server.monitoring.logs import set_up_logs
-from memorystore_server.rpc.addresses import Address, check_exposure, reserved
 from memorystore_server.server import Server, announce
+from memorystore_server.transport.addresses import Address, check_exposure, reserved
 
 if sys.platform == "win32":
     from asyncio import run

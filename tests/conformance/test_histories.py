@@ -243,6 +243,6 @@ class History(RuleBasedStateMachine):
 
 def test_random_histories(api, seeded, monkeypatch):
     # So that short logs are followed in several events, and their rows are left to the purge.
-    monkeypatch.setattr("memorystore_server.core.watch._EVENT_MESSAGES", 3)
-    monkeypatch.setattr("memorystore_server.core.draft._MOST_ROWS_ERASED", 4)
+    monkeypatch.setattr("memorystore_server.operations.watch._EVENT_MESSAGES", 3)
+    monkeypatch.setattr("memorystore_server.store.draft._MOST_ROWS_ERASED", 4)
     run_state_machine_as_test(lambda: History(api), settings=seeded(25, stateful_step_count=30))

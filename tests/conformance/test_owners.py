@@ -65,7 +65,7 @@ def test_erasure_takes_all_that_is_the_owners_and_nothing_else(api, owner):
 
 
 def test_an_owner_of_more_than_one_listing_is_exported_and_erased_whole(api, owner, monkeypatch):
-    monkeypatch.setattr("memorystore_server.core.removal._HEADS_PER_READ", 3)
+    monkeypatch.setattr("memorystore_server.store.removal._HEADS_PER_READ", 3)
     ids = sorted(api.chat(user("a"), owner=owner).id for _ in range(9))
     assert sorted(event.conversation.id for event in api.ExportOwner(owner=owner)) == ids
     assert api.EraseOwner(owner=owner).conversation_count == 9

@@ -4,7 +4,7 @@ import pytest
 
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_TOOL, ROLE_USER
-from memorystore_server.core.search import searching
+from memorystore_server.operations.search import searching
 from tests.support.api import (
     assistant,
     call,

@@ -10,8 +10,8 @@ import grpc
 import pytest
 
 from memorystore.v1 import memory_store_pb2 as pb
-from memorystore_server.core.pages import PageTokens
 from memorystore_server.formats import KNOWN_FORMATS
+from memorystore_server.operations.pages import PageTokens
 from tests.faults.fuzzer import IDS, OWNERS, TEXTS, Fuzzer, encoded, with_extremes
 from tests.faults.probes import MIB, is_serving, reason_of
 from tests.support.api import CODES, Api, turns, user

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from memorystore_server import running
-from memorystore_server.core.guarded_write import GuardedWrite
 from memorystore_server.engines.sqlite import SqliteEngine
+from memorystore_server.operations.guarded_write import GuardedWrite
 from tests.faults.checker import Append, Read, State, violations
 from tests.faults.workload import Route, Workload
 from tests.support.processes import ServerProcess

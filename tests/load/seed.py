@@ -14,9 +14,9 @@ from memorystore import Part, ToolCall, assistant, tool_result, user
 from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
 from memorystore_server import Config
 from memorystore_server.cli.settings import opened_store
-from memorystore_server.core.access import Caller
-from memorystore_server.core.message_writes import append_messages
-from memorystore_server.core.search import terms_of
+from memorystore_server.model.access import Caller
+from memorystore_server.model.search_terms import terms_of
+from memorystore_server.operations.messages import append_messages
 from tests.load.references import baseline
 
 LENGTH = 100  # Messages in each conversation.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from memorystore_server.rpc.credentials.keys import add_key, read_keys, revoke_key
+from memorystore_server.auth.keys import add_key, read_keys, revoke_key
 
 _keys_file = click.option(
     "--keys-file",

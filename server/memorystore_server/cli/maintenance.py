@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from memorystore_server.background.expiry import Removed, sweep_idle
 from memorystore_server.cli.counts import totals
 from memorystore_server.cli.settings import (
     DATABASE,
@@ -14,9 +15,8 @@ from memorystore_server.cli.settings import (
     opened_store,
     setting_options,
 )
-from memorystore_server.core.clock import microseconds
-from memorystore_server.core.sweeps import Removed, sweep_idle
 from memorystore_server.engines import engine_for
+from memorystore_server.model.clock import microseconds
 
 
 @click.command()

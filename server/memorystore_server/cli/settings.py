@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import click
 
 from memorystore_server.config import Config, parse_duration
-from memorystore_server.core.store import Store
 from memorystore_server.engines import engine_for
+from memorystore_server.store.store import Store
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -19,11 +19,11 @@ from rich.progress import Progress
 from memorystore_server.cli.counts import counted, totals
 from memorystore_server.cli.settings import DATABASE, config_from, opened_store, setting_options
 from memorystore_server.config import Config
-from memorystore_server.core.store import Store
-from memorystore_server.core.validation import MAX_ID_BYTES
 from memorystore_server.engines import scheme_of
 from memorystore_server.engines.sqlite.location import MEMORY, path_of
 from memorystore_server.errors import SetupError
+from memorystore_server.model.validation import MAX_ID_BYTES
+from memorystore_server.store.store import Store
 from memorystore_server.transfer.backup import back_up
 from memorystore_server.transfer.exporter import FORMATS, Exported, export
 from memorystore_server.transfer.importer import Imported, Importer, Options

@@ -7,11 +7,11 @@ import grpc
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from memorystore_server.core.chores import Chores
-from memorystore_server.core.store import Store
-from memorystore_server.core.summarizer import Summarizer
-from memorystore_server.core.sweeps import Removed
-from memorystore_server.rpc.service import SERVICE, Context
+from memorystore_server.background.expiry import Removed
+from memorystore_server.background.scheduler import Chores
+from memorystore_server.background.summarizer import Summarizer
+from memorystore_server.store.store import Store
+from memorystore_server.transport.grpc.service import SERVICE, Context
 
 _SECONDS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30
 _SAMPLE_SECONDS = 1

@@ -15,7 +15,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from memorystore._version import __version__
 from memorystore_server.errors import SetupError
-from memorystore_server.rpc.service import SERVICE, Context
+from memorystore_server.transport.grpc.service import SERVICE, Context
 
 _EXPORT_SECONDS = 3  # Also how long a collector that is down can hold up a shutdown.
 _SERVER_FAULTS = grpc.StatusCode.INTERNAL, grpc.StatusCode.UNAVAILABLE

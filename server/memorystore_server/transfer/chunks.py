@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from memorystore.v1.message_pb2 import ChatMessage
-from memorystore_server.core.draft import Draft
-from memorystore_server.core.incoming import tokens_of
-from memorystore_server.core.rows import Entry
 from memorystore_server.engines.protocol import Key
 from memorystore_server.errors import Reason, StoreError
 from memorystore_server.formats import estimate_text_tokens
+from memorystore_server.model.admission import tokens_of
+from memorystore_server.model.rows import Entry
+from memorystore_server.store.draft import Draft
 from memorystore_server.transfer.records import Heading
 
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore.v1.message_pb2 import ChatMessage
-from memorystore_server.core.access import DEFAULT_TENANT
-from memorystore_server.core.clock import set_time
 from memorystore_server.formats.jsontext import FormatError, Object, mend_surrogates, parse_object
+from memorystore_server.model.access import DEFAULT_TENANT
+from memorystore_server.model.clock import set_time
 from memorystore_server.transfer.records import (
     EMPTY_KEY_ID,
     BadRow,

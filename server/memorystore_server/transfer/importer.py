@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from memorystore.v1.conversation_pb2 import OVERFLOW_SUMMARIZE, Settings
 from memorystore.v1.message_pb2 import ROLE_SYSTEM
 from memorystore_server.config import Config
-from memorystore_server.core import validation
-from memorystore_server.core.access import Caller
-from memorystore_server.core.clock import set_time
-from memorystore_server.core.incoming import admit
-from memorystore_server.core.rows import Entry
-from memorystore_server.core.store import Store
 from memorystore_server.engines.protocol import MAX_SEQUENCE
 from memorystore_server.errors import Reason, SetupError, StoreError, invalid
+from memorystore_server.model import validation
+from memorystore_server.model.access import Caller
+from memorystore_server.model.admission import admit
+from memorystore_server.model.clock import set_time
+from memorystore_server.model.rows import Entry
+from memorystore_server.store.store import Store
 from memorystore_server.transfer.chunks import Arrival, Chunk, digest_after
 from memorystore_server.transfer.records import EXPIRED, Heading, OnProgress, Row, Skip, Source
 

@@ -16,9 +16,9 @@ from google.protobuf.message import DecodeError, Message
 
 from memorystore.v1.conversation_pb2 import Conversation, Summary
 from memorystore.v1.message_pb2 import ChatMessage
-from memorystore_server.core.access import DEFAULT_TENANT
 from memorystore_server.errors import SetupError
 from memorystore_server.formats.jsontext import Object
+from memorystore_server.model.access import DEFAULT_TENANT
 from memorystore_server.transfer.records import BadRow, Heading, Record, Row, Skip, Source
 
 Proto = TypeVar("Proto", bound=Message)

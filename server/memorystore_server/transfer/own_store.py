@@ -12,18 +12,18 @@ import apsw
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.config import Config
-from memorystore_server.core.clock import set_time
-from memorystore_server.core.removal import heads_oldest_first
-from memorystore_server.core.rows import HEADER_BYTES
-from memorystore_server.core.state import State
-from memorystore_server.core.storage_pb2 import Head, Slots
-from memorystore_server.core.store import Store
 from memorystore_server.engines import Engine, engine_for, scheme_of
 from memorystore_server.engines.protocol import MAX_SEQUENCE, Key, Reading, Span
 from memorystore_server.engines.protocol import Row as StoredRow
 from memorystore_server.engines.sqlite import SqliteEngine
 from memorystore_server.engines.sqlite.location import path_of
 from memorystore_server.errors import SetupError
+from memorystore_server.model.clock import set_time
+from memorystore_server.model.head import State
+from memorystore_server.model.rows import HEADER_BYTES
+from memorystore_server.model.storage_pb2 import Head, Slots
+from memorystore_server.store.removal import heads_oldest_first
+from memorystore_server.store.store import Store
 from memorystore_server.transfer.records import EXPIRED, Heading, Record, Row, Source, shown
 from memorystore_server.transfer.sql import reading_sqlite
 

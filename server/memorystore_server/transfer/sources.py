@@ -9,9 +9,9 @@ from datetime import tzinfo
 
 from memorystore_server.config import Config
 from memorystore_server.engines import scheme_of
+from memorystore_server.engines.foreign_stores import store_with
 from memorystore_server.engines.sqlite.location import path_of
 from memorystore_server.errors import SetupError
-from memorystore_server.foreign_stores import store_with
 from memorystore_server.transfer import ballerina, langchain, openai_agents, spring
 from memorystore_server.transfer.foreign import ForeignSource
 from memorystore_server.transfer.jsonl import reading_jsonl

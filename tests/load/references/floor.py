@@ -8,7 +8,7 @@ import uvloop
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1 import memory_store_pb2_grpc as stubs
-from memorystore_server.rpc.reflection import enable_reflection
+from memorystore_server.transport.grpc.reflection import enable_reflection
 
 
 class Floor(stubs.MemoryStoreServicer):

@@ -10,7 +10,7 @@ import grpc
 import uvloop
 
 from memorystore.v1 import memory_store_pb2 as api
-from memorystore_server.rpc.reflection import enable_reflection
+from memorystore_server.transport.grpc.reflection import enable_reflection
 
 SERVICE = api.DESCRIPTOR.services_by_name["MemoryStore"].full_name
 

@@ -4,8 +4,8 @@ import shlex
 
 import apsw
 
+from memorystore_server.engines.foreign_stores import store_with
 from memorystore_server.errors import SetupError
-from memorystore_server.foreign_stores import store_with
 
 VERSION = 1
 

@@ -1,0 +1,160 @@
+"""The public keys that tokens are checked against. A key decides its algorithms, never a token."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import aiohttp
+import jwt
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from yarl import URL
+
+from memorystore_server.errors import SetupError
+from memorystore_server.transport.addresses import is_loopback
+
+log = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 300
+_COOLDOWN_SECONDS = 5
+_FETCH_SECONDS = 5
+_MAX_SET_BYTES = 1 << 20
+_CURVES = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
+_USABLE = "RSA of at least 2048 bits, P-256, P-384, P-521, Ed25519 or Ed448"
+
+
+class Signer(NamedTuple):
+    key: Any
+    algorithms: list[str]
+    id: str | None = None
+
+
+class PemSigner:
+    def __init__(self, path: Path) -> None:
+        try:
+            key = load_pem_public_key(path.read_bytes())
+        except OSError as error:
+            raise SetupError(f"cannot read --jwt-public-key {path}: {error.strerror}") from error
+        except (ValueError, UnsupportedAlgorithm) as error:
+            raise SetupError(f"--jwt-public-key {path} is not a public key in PEM") from error
+        if not (algorithms := _algorithms_of(key)):
+            raise SetupError(f"--jwt-public-key {path} must be {_USABLE}")
+        self._signers = [Signer(key, algorithms)]
+
+    async def open(self) -> None:
+        pass
+
+    async def keep_fresh(self) -> None:
+        pass
+
+    async def named(self, key_id: str | None) -> list[Signer]:
+        return self._signers
+
+
+class PublishedSigners:
+    """A JWKS. While it cannot be fetched, the keys that it held last stay in force."""
+
+    def __init__(self, url: str, on_change: Callable[[], None]) -> None:
+        try:
+            self._url = URL(url)
+        except ValueError:
+            self._url = URL()
+        scheme, host = self._url.scheme, self._url.host
+        if not (host and (scheme == "https" or (scheme == "http" and is_loopback(host)))):
+            raise SetupError("--jwt-jwks-url must be an https:// URL, or http:// on loopback")
+        self._on_change = on_change
+        self._signers: list[Signer] = []
+        self._fetching = asyncio.Lock()
+        self._next_fetch = 0.0
+
+    async def open(self) -> None:
+        self._signers = await self._fetch()
+
+    async def keep_fresh(self) -> None:
+        while True:
+            await asyncio.sleep(_REFRESH_SECONDS)
+            await self._refresh()
+
+    async def named(self, key_id: str | None) -> list[Signer]:
+        if not self._matching(key_id):
+            await self._refresh()  # The issuer may have a new key.
+        return self._matching(key_id)
+
+    def _matching(self, key_id: str | None) -> list[Signer]:
+        return [signer for signer in self._signers if key_id in (None, signer.id)]
+
+    async def _refresh(self) -> None:
+        """Callers share one fetch, and made-up key ids cannot flood the issuer."""
+        async with self._fetching:
+            if time.monotonic() < self._next_fetch:
+                return
+            try:
+                signers = await self._fetch()
+            except SetupError as error:
+                log.warning("%s", error)
+                return
+            finally:
+                self._next_fetch = time.monotonic() + _COOLDOWN_SECONDS
+            if signers != self._signers:
+                self._signers = signers
+                self._on_change()
+
+    async def _fetch(self) -> list[Signer]:
+        try:
+            signers = _signers_in(json.loads(await self._download()))
+        except aiohttp.ClientResponseError as error:
+            cause = f"it answered with status {error.status}"
+        except aiohttp.ClientSSLError:
+            cause = "its certificate is not trusted"
+        except (aiohttp.ClientError, OSError):
+            cause = "it does not answer"
+        except (ValueError, TypeError, KeyError, RecursionError):
+            cause = "its answer is not a JWKS of at most 1 MiB"
+        else:
+            if signers:
+                return signers
+            cause = f"it has no signing key that is {_USABLE}"
+        # The rest of the URL may hold a secret.
+        raise SetupError(f"cannot use --jwt-jwks-url at {self._url.host}: {cause}")
+
+    async def _download(self) -> bytes:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_FETCH_SECONDS)) as session,
+            # A redirect could lead away from TLS.
+            session.get(self._url, allow_redirects=False) as response,
+        ):
+            if response.status != 200:
+                raise aiohttp.ClientResponseError(response.request_info, (), status=response.status)
+            try:
+                await response.content.readexactly(_MAX_SET_BYTES + 1)
+            except asyncio.IncompleteReadError as whole:
+                return whole.partial
+            raise ValueError
+
+
+def _signers_in(key_set: Any) -> list[Signer]:
+    signers = []
+    for entry in key_set["keys"]:
+        # A set may also hold keys for other uses, and of kinds that PyJWT does not know.
+        with suppress(jwt.PyJWTError, ValueError, TypeError, KeyError, NotImplementedError):
+            if isinstance(entry, dict) and entry.get("use", "sig") == "sig":
+                key = jwt.PyJWK(entry).key
+                if algorithms := [a for a in _algorithms_of(key) if entry.get("alg", a) == a]:
+                    signers.append(Signer(key, algorithms, entry.get("kid")))
+    return signers
+
+
+def _algorithms_of(key: object) -> list[str]:
+    if isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048:
+        return ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
+    if isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _CURVES:
+        return [_CURVES[key.curve.name]]
+    if isinstance(key, ed25519.Ed25519PublicKey | ed448.Ed448PublicKey):
+        return ["EdDSA"]
+    return []

@@ -1,0 +1,85 @@
+"""The work that a server does between calls. Every replica does it; none gets in another's way."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+
+from cronsim import CronSim, CronSimError
+
+from memorystore_server.background import expiry
+from memorystore_server.errors import SetupError, StoreError
+from memorystore_server.model.clock import SECOND, microseconds
+from memorystore_server.model.search_terms import terms_of
+from memorystore_server.store.removal import purge
+from memorystore_server.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 60
+_TIDY_SECONDS = 1
+# On a busy server the index waits; a search brings it up to date first.
+_INDEX_SHARE = 0.02
+
+
+class Chores:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._retention_time = self._next_retention_time()
+        # Each is called after every sweep, with its kind: "expiry" or "retention".
+        self.on_sweep: list[Callable[[str, expiry.Removed], None]] = []
+
+    async def run(self) -> None:
+        store = self._store
+        await asyncio.gather(
+            _every(store.config.poll_interval.total_seconds(), store.signals.poll),
+            _every(_SWEEP_SECONDS, self.sweep_expired),
+            _every(_TIDY_SECONDS, self.apply_retention_if_due),
+            _every(_TIDY_SECONDS, lambda: purge(store)),
+            _every(_TIDY_SECONDS, self._index),
+        )
+
+    async def sweep_expired(self) -> None:
+        self._report("expiry", await expiry.sweep_expired(self._store))
+
+    async def apply_retention_if_due(self) -> None:
+        retention = self._store.config.retention
+        if retention and self._store.clock.now() >= self._retention_time:
+            self._report("retention", await expiry.sweep_idle(self._store, microseconds(retention)))
+            self._retention_time = self._next_retention_time()
+
+    async def _index(self) -> None:
+        if index := self._store.engine.text_index:
+            await self._store.pacer.repeat(lambda: index.index_some(terms_of), _INDEX_SHARE)
+
+    def _report(self, kind: str, removed: expiry.Removed) -> None:
+        if removed.conversations or kind == "retention":
+            log.info(
+                "%s removed %d conversations with %d messages",
+                kind,
+                removed.conversations,
+                removed.messages,
+            )
+        for notify in self.on_sweep:
+            notify(kind, removed)
+
+    def _next_retention_time(self) -> int:
+        schedule = self._store.config.retention_schedule
+        now = datetime.fromtimestamp(self._store.clock.now() / SECOND)
+        try:
+            return int(next(CronSim(schedule, now)).timestamp() * SECOND)
+        except (CronSimError, StopIteration) as error:
+            raise SetupError(
+                f"--retention-schedule {schedule!r} is not a cron line such as '15 3 * * *'"
+            ) from error
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await chore()
+        except StoreError as error:
+            log.debug("background work waits for the database: %s", error.reason)
+        except Exception:
+            log.exception("background work failed, and will be tried again")

@@ -1,1 +1,0 @@
-"""The rules of the API. Nothing here knows gRPC or SQL."""

@@ -1,5 +1,0 @@
-"""OVERFLOW_SUMMARIZE: the server's model writes summaries in the background."""
-
-from memorystore_server.core.summarizer.worker import Summarizer
-
-__all__ = ["Summarizer"]

@@ -1,0 +1,102 @@
+"""Messages on their way in: checked, completed from `native`, and measured."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_USER, ChatMessage, Part, Role
+from memorystore_server import formats
+from memorystore_server.config import Config
+from memorystore_server.errors import StoreError, invalid
+from memorystore_server.model import rows
+from memorystore_server.model.clock import set_time
+from memorystore_server.model.validation import (
+    check_at_least,
+    check_length,
+    check_message_count,
+    check_metadata,
+    check_time,
+)
+
+_ROLES = frozenset(Role.values()) - {0}
+
+
+class Incoming(NamedTuple):
+    message: ChatMessage
+    flags: int
+    tokens: int
+    has_own_time: bool
+
+    def placed(self, sequence: int, now: int) -> ChatMessage:
+        """Return the message as it is stored. A write that is decided again places it again."""
+        message = self.message
+        message.sequence = sequence
+        if not self.has_own_time:
+            set_time(message.create_time, now)
+        return message
+
+
+def admit_all(messages: Sequence[ChatMessage], config: Config) -> list[Incoming]:
+    check_message_count("messages", len(messages), config)
+    admitted: list[Incoming] = []
+    try:
+        for message in messages:
+            admitted.append(_admit(message, config))
+    except StoreError as error:
+        raise StoreError(error.reason, f"messages[{len(admitted)}].{error}") from None
+    return admitted
+
+
+def admit(message: ChatMessage, config: Config) -> Incoming:
+    try:
+        return _admit(message, config)
+    except StoreError as error:
+        raise StoreError(error.reason, f"message.{error}") from None
+
+
+def tokens_of(message: ChatMessage) -> int:
+    if message.HasField("token_count"):
+        return message.token_count
+    return formats.estimate_tokens(message)
+
+
+def _admit(message: ChatMessage, config: Config) -> Incoming:
+    if message.HasField("native"):
+        try:
+            formats.complete(message)
+        except formats.FormatError as error:
+            raise invalid(f"native: {error}") from None
+    role = message.role
+    if role not in _ROLES:
+        raise invalid("role must be a known role, unless native is in a known format")
+    check_length("id", message.id)
+    if message.metadata:
+        check_metadata("metadata", message.metadata, config)
+    if has_own_time := message.HasField("create_time"):
+        check_time("create_time", message.create_time)
+    tokens = tokens_of(message)
+    check_at_least("token_count", tokens, 0)
+
+    flags = rows.IS_ASSISTANT if role == ROLE_ASSISTANT else 0
+    for part in message.parts[:]:  # Iterating a slice is faster than iterating the field.
+        if (kind := part.WhichOneof("kind")) != "text":
+            flags |= _flags_of(part, kind, role)
+    if role == ROLE_USER and not flags & rows.HAS_RESULTS:
+        flags |= rows.STARTS_TURN
+    return Incoming(message, flags, tokens, has_own_time)
+
+
+def _flags_of(part: Part, kind: str | None, role: int) -> int:
+    match kind:
+        case "tool_call":
+            return rows.HAS_CALLS if role == ROLE_ASSISTANT else 0
+        case "reasoning":
+            return rows.HAS_REASONING
+        case "tool_result":
+            for inner in part.tool_result.parts:
+                if inner.WhichOneof("kind") not in ("text", "media", None):
+                    raise invalid("parts: a tool result holds text and media only")
+            return rows.HAS_RESULTS
+        # A part that has bytes but no kind is of a kind from a later release, and is kept.
+        case None if not part.ByteSize():
+            raise invalid("parts: a part must hold text, media, a call, a result or reasoning")
+    return 0

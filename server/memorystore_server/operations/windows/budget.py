@@ -1,0 +1,45 @@
+"""What a caller's options allow."""
+
+import sys
+from typing import NamedTuple
+
+from memorystore.v1.window_pb2 import ContextWindow, ReasoningFilter, WindowOptions
+from memorystore_server.errors import invalid
+from memorystore_server.model.validation import check_at_least, check_format
+
+UNLIMITED = sys.maxsize
+DEFAULT_BYTES = 7 << 19  # 3.5 MiB
+MOST_BYTES = 64 << 20
+
+
+def check_options(options: WindowOptions) -> None:
+    for field, value in options.ListFields():
+        if field.name == "format":
+            check_format("window_options.format", value)
+        elif field.name == "reasoning":
+            if value not in ReasoningFilter.values():
+                raise invalid("window_options.reasoning is not a value that this server knows")
+        else:
+            check_at_least(f"window_options.{field.name}", value, 0)
+
+
+class Budget(NamedTuple):
+    messages: int
+    turns: int
+    tokens: int
+    bytes: int
+
+    @classmethod
+    def of(cls, options: WindowOptions, capacity: int) -> "Budget":
+        has = options.HasField
+        messages = options.max_messages if has("max_messages") else UNLIMITED
+        turns = options.max_turns if has("max_turns") else UNLIMITED
+        tokens = options.max_tokens if has("max_tokens") else UNLIMITED
+        if messages == turns == tokens == UNLIMITED:
+            messages = capacity
+        size = min(options.max_bytes, MOST_BYTES) if has("max_bytes") else DEFAULT_BYTES
+        return cls(messages if turns else 0, turns, tokens, size)
+
+    def holds(self, window: ContextWindow) -> bool:
+        """Check the two budgets that repairs and rendering add to."""
+        return window.token_count <= self.tokens and window.ByteSize() <= self.bytes

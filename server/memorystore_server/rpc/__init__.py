@@ -1,1 +1,0 @@
-"""The network in and out: credentials, gRPC, HTTP, and errors as statuses."""

@@ -1,0 +1,65 @@
+"""The gRPC port: the service, with standard health and reflection beside it."""
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from memorystore_server.config import Config
+from memorystore_server.errors import SetupError
+from memorystore_server.transport.addresses import Address, listening_sockets
+from memorystore_server.transport.grpc.reflection import enable_reflection
+from memorystore_server.transport.grpc.service import SERVICE, Service
+from memorystore_server.transport.tls import Tls
+
+_DRAIN_SECONDS = 10
+
+
+class GrpcPort:
+    def __init__(self, config: Config, service: Service) -> None:
+        self._config = config
+        self._service = service
+        self._health = health.aio.HealthServicer()
+        self._server = server = grpc.aio.server(
+            options=[
+                # Or a second server would silently take half of this one's calls.
+                ("grpc.so_reuseport", int(config.workers > 1)),
+                # Above the write limit, so that a write somewhat too large is told which limit.
+                (
+                    "grpc.max_receive_message_length",
+                    min(4 * config.max_write_bytes + (4 << 20), 2**31 - 1),
+                ),
+                ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+                ("grpc.keepalive_permit_without_calls", 1),
+                ("grpc.keepalive_time_ms", 60_000),
+            ]
+        )
+        server.add_generic_rpc_handlers([service.handler()])
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        enable_reflection(server, SERVICE.full_name, health.SERVICE_NAME)
+
+    async def start(self, tls: Tls | None) -> str:
+        """Start to serve, and return the address, with the port that was chosen for port 0."""
+        address = Address.parse("--listen", self._config.listen)
+        # gRPC's own error names no cause, and it is content with any one of a host's addresses.
+        for probe in listening_sockets(address, shared=self._config.workers > 1):
+            probe.close()
+        try:
+            if tls:
+                port = self._server.add_secure_port(str(address), tls.for_grpc)
+            else:
+                port = self._server.add_insecure_port(str(address))
+        except RuntimeError as error:
+            hint = "; its certificate must have an RSA or ECDSA key" if tls else ""
+            raise SetupError(f"gRPC cannot listen on {address}{hint}") from error
+        await self.set_ready(True)
+        await self._server.start()
+        return str(address._replace(port=port))
+
+    async def set_ready(self, is_ready: bool) -> None:
+        status = health_pb2.HealthCheckResponse
+        for name in "", SERVICE.full_name:
+            await self._health.set(name, status.SERVING if is_ready else status.NOT_SERVING)
+
+    async def stop(self) -> None:
+        await self._health.enter_graceful_shutdown()
+        self._service.end_streams()
+        await self._server.stop(_DRAIN_SECONDS)

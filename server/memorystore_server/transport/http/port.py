@@ -1,0 +1,96 @@
+"""The HTTP port: metrics, health, and an end user's own conversations."""
+
+import logging
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from memorystore_server.auth import Credentials
+from memorystore_server.errors import Reason, StoreError
+from memorystore_server.monitoring.metrics import Metrics
+from memorystore_server.monitoring.readiness import Readiness
+from memorystore_server.store.store import Store
+from memorystore_server.transport.addresses import Address, listening_sockets
+from memorystore_server.transport.grpc.statuses import log_fault
+from memorystore_server.transport.http.own_conversations import OwnConversations
+from memorystore_server.transport.tls import Tls
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 5  # aiohttp waits this long twice.
+_STATUSES = {
+    Reason.INVALID_CREDENTIAL: 401,
+    Reason.NOT_ALLOWED: 403,
+    Reason.OVERLOADED: 429,
+    Reason.STORAGE_UNAVAILABLE: 503,
+    Reason.STORAGE_FULL: 507,
+}
+
+
+class _Unlogged(logging.LoggerAdapter[logging.Logger]):
+    """aiohttp would log each malformed request, with its headers. Handlers log their own faults."""
+
+    def isEnabledFor(self, level: int) -> bool:
+        return False
+
+
+class HttpPort:
+    def __init__(
+        self, store: Store, credentials: Credentials, metrics: Metrics, readiness: Readiness
+    ) -> None:
+        self._config = store.config
+        self._metrics = metrics
+        self._readiness = readiness
+        own = OwnConversations(store, credentials)
+        app = web.Application(middlewares=[_errors_as_json])
+        app.router.add_get("/metrics", self._show_metrics)
+        app.router.add_get("/healthz", self._show_health)
+        app.router.add_get("/readyz", self._show_readiness)
+        app.router.add_get("/api/me/conversations", own.download, allow_head=False)
+        app.router.add_delete("/api/me/conversations", own.erase)
+        self._runner = web.AppRunner(
+            app, access_log=None, logger=_Unlogged(log), shutdown_timeout=_DRAIN_SECONDS
+        )
+
+    async def start(self, tls: Tls | None) -> str:
+        """Start to serve, and return the address, with the port that was chosen for port 0."""
+        address = Address.parse("--http-listen", self._config.http_listen or "")
+        sockets = listening_sockets(address, shared=self._config.workers > 1)
+        await self._runner.setup()
+        for each in sockets:
+            await web.SockSite(self._runner, each, ssl_context=tls and tls.for_http).start()
+        return str(address._replace(port=sockets[0].getsockname()[1]))
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    async def _show_metrics(self, _: web.Request) -> web.Response:
+        body = await self._metrics.exposition()
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _show_health(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _show_readiness(self, _: web.Request) -> web.Response:
+        if self._readiness.is_ready:
+            return web.Response(text="ok\n")
+        return web.Response(status=503, text="not ready\n")
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except StoreError as error:
+        status = _STATUSES.get(error.reason, 400)
+        return web.json_response(
+            {"reason": error.reason, "message": str(error)},
+            status=status,
+            headers={"WWW-Authenticate": "Bearer"} if status == 401 else None,
+        )
+    except (web.HTTPException, ConnectionError):
+        raise
+    except Exception as error:
+        log_fault(error)
+        raise web.HTTPInternalServerError from None

@@ -1,0 +1,43 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from memorystore import user
+from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
+from memorystore_server import Config
+from memorystore_server.background.expiry import sweep_idle
+from memorystore_server.cli.settings import opened_store
+from memorystore_server.engines.sqlite import engine, unindexing
+from memorystore_server.model.access import Caller
+from memorystore_server.model.search_terms import terms_of
+from memorystore_server.operations.messages import append_messages
+
+
+@pytest.mark.parametrize("others_write", [False, True])
+async def test_a_scrub_pauses_only_while_another_connection_writes(
+    tmp_path, monkeypatch, others_write
+):
+    config = Config(db=str(tmp_path / "store.db"))
+    pauses = []
+    async with opened_store(config) as purger, opened_store(config) as server:
+        old = AppendMessagesRequest(conversation_id="old", messages=[user("a"), user("b")])
+        await append_messages(server, Caller(), old)
+        await server.engine.text_index.index_all(terms_of)
+        read = purger.engine._reader.read
+
+        async def read_after_a_write(work, *arguments):
+            if others_write and work is unindexing.progress:
+                new = AppendMessagesRequest(conversation_id="new", messages=[user("c")])
+                await append_messages(server, Caller(), new)
+            return await read(work, *arguments)
+
+        async def sleep(seconds):
+            pauses.append(seconds)
+
+        monkeypatch.setattr(purger.engine._reader, "read", read_after_a_write)
+        monkeypatch.setattr(engine, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+
+        assert (await sweep_idle(purger, idle=0)).messages == 2
+
+    assert len(pauses) == (2 if others_write else 0)
