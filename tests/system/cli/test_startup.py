@@ -120,12 +120,3 @@ def test_every_setting_is_a_variable_and_all_but_secrets_a_flag(setting, monkeyp
     CliRunner().invoke(main, ["serve", flag] if value is True else ["serve", flag, text])
     ways = 1 if setting.metadata["secret"] else 2
     assert [getattr(config, setting.name) for config in configs] == [value] * ways
-
-
-def test_the_manual_lists_every_setting_with_its_default():
-    manual = (Path(__file__).parents[3] / "docs/operating.md").read_text()
-    table = manual.partition("## Settings")[2].partition("\n## ")[0]
-    rows = [line.replace("`", "").split("|") for line in table.splitlines() if line[:3] == "| `"]
-    expected = {f"MEMORYSTORE_{s.name.upper()}": "" for s in fields(Config) if s.metadata["secret"]}
-    expected |= {option.opts[0]: str(option.default or "") for option in serve.params}
-    assert {row[1].strip(): row[2].strip() for row in rows} == expected

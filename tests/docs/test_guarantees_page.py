@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "guarantees.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "guarantees.md"
 
 
 def test_every_guarantee_names_tests_that_exist():
