@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from yarl import URL
 
 from memorystore_server.errors import SetupError
-from memorystore_server.transport.addresses import is_loopback
+from memorystore_server.hosts import is_loopback
 
 log = logging.getLogger(__name__)
 

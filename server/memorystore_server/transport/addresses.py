@@ -1,14 +1,14 @@
 """Where the server listens, and whether it may."""
 
 import errno
-import ipaddress
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from memorystore_server.config import Config
 from memorystore_server.errors import SetupError
+from memorystore_server.hosts import is_loopback, resolve_host
 
 
 class Address(NamedTuple):
@@ -37,7 +37,7 @@ def check_exposure(config: Config) -> None:
             continue
         address = Address.parse(flag, text)
         with _explained(address):
-            _resolve(address.host)
+            resolve_host(address.host)
         if not (is_guarded or config.allow_anonymous or is_loopback(address.host)):
             raise SetupError(
                 f"{flag} {address} reaches beyond this machine, and callers need no credential; "
@@ -46,19 +46,12 @@ def check_exposure(config: Config) -> None:
             )
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return all(ipaddress.ip_address(place[0]).is_loopback for _, place in _resolve(host))
-    except (OSError, UnicodeError):
-        return False
-
-
 def listening_sockets(address: Address, *, shared: bool = False) -> list[socket.socket]:
     """Listen on every address that the host has here, all with one port."""
     sockets: list[socket.socket] = []
     with _explained(address), ExitStack() as on_failure:
         port, absent = address.port, OSError()
-        for family, (host, _, *scope) in _resolve(address.host):
+        for family, (host, _, *scope) in resolve_host(address.host):
             try:
                 bound = socket.create_server((host, port, *scope), family=family, reuse_port=shared)
             except OSError as error:
@@ -92,11 +85,6 @@ def reserved(address: Address) -> Iterator[Address]:
                 holder.bind(place)
                 holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
         yield address._replace(port=place[1])
-
-
-def _resolve(host: str) -> list[tuple[socket.AddressFamily, Any]]:
-    found = socket.getaddrinfo(host.strip("[]"), 0, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys((family, place) for family, _, _, _, place in found))
 
 
 @contextmanager
