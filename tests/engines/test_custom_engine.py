@@ -1,4 +1,4 @@
-"""The steps of docs/custom-engine.md, on its example."""
+"""Follows the steps of docs/guides/custom-engine.md with the example engine of this checkout."""
 
 import os
 import sys

@@ -1,7 +1,10 @@
-"""A database that release 0.1.0 wrote must open whole in every later one.
+"""A SQLite database of schema version 1, frozen as a dump, opens whole.
 
-version_1.sql is its dump, and version_1.txtpb is what ExportOwner answered then. Neither is ever
-written again: a change of the storage format needs a migration.
+tests/release/ has the released code write a new store on each run. This store's bytes are fixed,
+so it also catches a newer Python or library that changes what is stored, such as search terms.
+
+version_1.sql is the dump, and version_1.txtpb is what ExportOwner answered for it. Never generate
+either again: a change of the storage format needs a migration.
 """
 
 from contextlib import closing

@@ -1,0 +1,34 @@
+"""A release's Python client and adapters pass that release's own tests, on the present server."""
+
+import os
+import re
+import tempfile
+
+from tests.release.harness import MAY_INSTALL
+from tests.support.databases.processes import run
+from tests.support.release import isolated_environment, released_client, source_of
+
+pytestmark = MAY_INSTALL
+
+SUITE = "tests/system/python_client"
+
+
+def test_the_released_client_passes_its_own_tests(commit, present, tmp_path):
+    client = released_client(commit)
+    # The suite starts the `memorystore` command that lies beside its interpreter. The client's
+    # install has no server, so a link there makes it start the present one.
+    if client.command.resolve() != present.command.resolve():
+        with tempfile.TemporaryDirectory(dir=client.code) as staging:
+            os.symlink(present.command, f"{staging}/link")
+            os.replace(f"{staging}/link", client.command)  # Atomic, for a run beside this one.
+
+    # `--confcutdir` leaves out the release's root conftest.py, which imports its server.
+    options = "-q", "--confcutdir", SUITE, "--basetemp", tmp_path, "-p", "no:cacheprovider"
+    output = run(
+        [client.python, "-I", "-m", "pytest", SUITE, *options],
+        cwd=source_of(commit),
+        env=isolated_environment(),
+    )
+    summary = output.splitlines()[-1]
+    assert re.match(r"\d+ passed", summary), output
+    assert "skipped" not in summary, output
