@@ -1,9 +1,10 @@
-"""docs/guarantees.md names only tests that exist."""
+"""docs/reference/guarantees.md names only tests that exist."""
 
 import re
-from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "reference" / "guarantees.md"
+from tests.docs.pages import ROOT
+
+PAGE = ROOT / "docs/reference/guarantees.md"
 
 
 def test_every_guarantee_names_tests_that_exist():
