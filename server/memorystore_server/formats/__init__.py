@@ -1,4 +1,49 @@
-"""Providers' message formats, in and out, through the neutral parts."""
+"""Converts messages between the JSON formats of model providers.
+
+No format is converted directly to another. Each is read into the provider-neutral `parts` of a
+`ChatMessage` (text, media, tool call, tool result, reasoning), and written from them.
+
+How a message travels
+---------------------
+
+1. Native JSON. A caller appends a message as its provider spells it. The text is stored byte for
+   byte in `ChatMessage.native`, here with the format "openai.chat":
+
+       {"role": "developer", "content": "Be brief."}
+
+2. Neutral parts. Before the message is stored, `complete` reads that JSON and fills in the role and
+   the parts. A caller may also send these two itself, with no native JSON.
+
+       role: ROLE_DEVELOPER  parts { text: "Be brief." }
+
+3. Rendered history. A reader asks for a window in some format. `render_window` makes an `Entry` of
+   each message, collects the entries in a `History`, and has that format's module write it. A
+   message that was stored in the same format goes out as its native JSON, unless the provider would
+   refuse it. Every other message is written from its parts. For "anthropic":
+
+       {"messages":[{"role":"user","content":[{"type":"text","text":"Be brief."}]}]}
+
+4. Notes. Where content had to be changed or left out, the window gets a note with the message's
+   sequence. Anthropic has no developer role, so this window gets:
+
+       NOTE_CODE_ADAPTED  "Adapted: a developer message is written as the user's."
+
+Adding a format
+---------------
+
+1. Write a module in this package with the six members of the protocol `history.Format`: `PROVIDER`,
+   `role_of`, `read`, `has_format_only_content`, `without_reasoning` and `write`. `write`
+   calls `call_ids.adapt_calls` with the provider's rules for tool call ids and names. If the
+   provider has only a user and a model role, `block_messages.write_messages` does much of the rest,
+   as in anthropic.py.
+2. Import the module here and add it to `_FORMATS`. The server needs no other change: request
+   validation takes the names from `KNOWN_FORMATS`.
+3. In tests/unit/formats, add a generator of the provider's messages to `SPEAKERS` in
+   conversations.py and a check of its requests to `CHECKS` in providers.py. The tests then convert
+   between it and every other format. Add it to the expectations in test_writing.py too.
+4. Add its name where users see the list: docs/reference/formats.md, the comments in the protos and
+   in the clients, and the parameter type in clients/typescript/src/messages.ts.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -22,6 +67,7 @@ __all__ = [
     "without_reasoning",
 ]
 
+# The module of each format, under the name that callers use for it.
 _FORMATS: dict[str, Format] = {
     "openai.chat": openai_chat,
     "openai.responses": openai_responses,
@@ -34,7 +80,12 @@ _SUMMARY_HEADING = "Summary of the conversation so far:\n\n"
 
 
 def complete(message: ChatMessage) -> None:
-    """Check a message's `native` and, if its format is known, fill in the role and the parts."""
+    """Validate a message's native JSON, and fill in the message's role and parts from it.
+
+    A role that the caller gave is kept, and parts that the caller gave must match the JSON. If the
+    format has no module here (such as "langchain"), the JSON only has to be an object, and nothing
+    is filled in. Raises `FormatError`.
+    """
     if not message.native.format:
         raise FormatError("native.format must not be empty")
     text = mend_surrogates(message.native.json)
@@ -54,20 +105,26 @@ def complete(message: ChatMessage) -> None:
             "send either of them alone"
         )
     if not message.role:
+        # Anthropic and Gemini send tool results as user messages, but a message of results alone is
+        # stored as ROLE_TOOL. An item with no known role, such as a web search that the provider
+        # ran, counts as the model's.
         is_results = parts and all(part.HasField("tool_result") for part in parts)
         message.role = ROLE_TOOL if is_results else role or ROLE_ASSISTANT
 
 
 def render_window(format: str, window: ContextWindow, filtered: Collection[int] = ()) -> None:
-    """Set a repaired window's `rendered_json`, and note how that differs from its messages.
+    """Set `window.rendered_json`, and add a note for whatever had to be changed or left out.
 
-    `filtered` has the sequences of the messages that the reasoning filter removed whole.
+    The window's tool results must already follow their calls, as operations/windows arranges.
+    `filtered` holds the sequences of messages that are missing from the window because they held
+    only reasoning, which the caller asked to have filtered out.
     """
-    history = History(_known(format), is_window=True)
+    history = History(_format_named(format), is_window=True)
     if window.HasField("system_message"):
         history.system = entries_of(window.system_message, history, _FORMATS)[0]
     if window.HasField("summary"):
-        # As the user's words: it derives from them, and must not gain an instruction's authority.
+        # The summary derives from what users wrote, so it goes out as a user message. In the system
+        # prompt, their words would gain the authority of instructions.
         summary = _SUMMARY_HEADING + window.summary.text
         history.entries.append(Entry(0, ROLE_USER, content=[summary]))
     for message in window.messages[:]:
@@ -81,15 +138,23 @@ def render_window(format: str, window: ContextWindow, filtered: Collection[int] 
 
 
 def render_log(format: str, messages: Sequence[ChatMessage]) -> str:
-    """A page of the log, oldest first, with nothing repaired."""
-    history = History(_known(format), is_window=False)
+    """Return a page of the log, given oldest first, in a provider's format.
+
+    Unlike a window, a page shows what is stored: a message in the requested format keeps its exact
+    JSON even if the provider would refuse it, and no notes are returned.
+    """
+    history = History(_format_named(format), is_window=False)
     for message in messages:
         history.entries += entries_of(message, history, _FORMATS)
     return history.format.write(history)
 
 
 def without_reasoning(message: ChatMessage) -> ChatMessage | None:
-    """A copy of a message without its reasoning, or None if nothing else is in it."""
+    """Return a copy of a message without its reasoning, or None if it holds nothing else.
+
+    The reasoning is cut out of the native JSON too. Where that cannot be done, as in a framework's
+    own format, the copy has no native JSON.
+    """
     copy = ChatMessage()
     copy.CopyFrom(message)
     del copy.parts[:]
@@ -102,7 +167,7 @@ def without_reasoning(message: ChatMessage) -> ChatMessage | None:
     return copy if copy.parts else None
 
 
-def _known(format: str) -> Format:
+def _format_named(format: str) -> Format:
     if format not in _FORMATS:
         raise FormatError(f"format must be one of {', '.join(KNOWN_FORMATS)}")
     return _FORMATS[format]

@@ -1,4 +1,7 @@
-"""Anthropic's Messages API: one element of `messages` is one message."""
+"""The format "anthropic": Anthropic's Messages API.
+
+One stored message is one element of `messages`. `history.Format` describes the public functions.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +19,8 @@ from memorystore.v1.message_pb2 import (
 )
 
 from . import media
-from .call_ids import CallRules, settle_calls
+from .block_messages import CALL_RANK, CONTENT_RANK, Block, MessageSyntax, write_messages
+from .call_ids import CallRules, adapt_calls
 from .history import Call, Content, Entry, History, Result
 from .jsontext import (
     Object,
@@ -32,15 +36,15 @@ from .jsontext import (
     quote,
     quote_if_set,
 )
-from .two_sided import CALL, CONTENT, Block, Layout, write_messages
 
 PROVIDER = "anthropic"
 
-_RULES = CallRules(id_syntax=re.compile(r"[a-zA-Z0-9_-]+"), unique_in_request=True)
+# Anthropic refuses a `tool_use` id that has other characters, or that occurs twice in a request.
+_CALL_RULES = CallRules(id_syntax=re.compile(r"[a-zA-Z0-9_-]+"), unique_in_request=True)
 _ROLES = {"system": ROLE_SYSTEM, "user": ROLE_USER, "assistant": ROLE_ASSISTANT}
 _PLAIN_BLOCKS = ("text", "image", "document")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking")
-_BLOCKS = (*_PLAIN_BLOCKS, *_THINKING_BLOCKS, "tool_use", "tool_result")
+_KNOWN_BLOCKS = (*_PLAIN_BLOCKS, *_THINKING_BLOCKS, "tool_use", "tool_result")
 
 
 def role_of(item: Object) -> Role | None:
@@ -51,13 +55,14 @@ def read(item: Object, text: str) -> list[Part]:
     if isinstance(item.get("content"), str):
         return [Part(text=item["content"])]
     blocks = as_objects(item.get("content"))
+    # Only a tool call needs its block's original text, to keep the arguments byte for byte.
     has_calls = any(block.get("type") == "tool_use" for block in blocks)
     pairs = _stored_blocks(item, text) if has_calls else ((block, "") for block in blocks)
-    return [_read_block(*pair) for pair in pairs if pair[0].get("type") in _BLOCKS]
+    return [_read_block(*pair) for pair in pairs if pair[0].get("type") in _KNOWN_BLOCKS]
 
 
 def _stored_blocks(item: Object, text: str) -> Iterator[tuple[Object, str]]:
-    """Each block, parsed and as it was written."""
+    """Yield each content block, parsed and as JSON text. String content counts as one block."""
     content = item.get("content")
     if isinstance(content, str):
         yield {"type": "text", "text": content}, _text_block(content)
@@ -77,6 +82,7 @@ def _read_block(block: Object, text: str) -> Part:
             return Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))
         case "tool_result":
             return Part(tool_result=_read_result(block))
+    # What remains is `thinking`, or `redacted_thinking`, whose encrypted content is in `data`.
     thought = as_text(block.get("thinking"))
     signature = as_text(block.get("signature") or block.get("data"))
     return Part(reasoning=Reasoning(text=thought, signature=signature, provider=PROVIDER))
@@ -107,9 +113,9 @@ def _read_media(block: Object) -> Part:
     )
 
 
-def has_own_content(item: Object) -> bool:
+def has_format_only_content(item: Object) -> bool:
     return any(
-        block.get("type") not in _BLOCKS
+        block.get("type") not in _KNOWN_BLOCKS
         or any(each.get("type") not in _PLAIN_BLOCKS for each in as_objects(block.get("content")))
         for block in as_objects(item.get("content"))
     )
@@ -126,13 +132,16 @@ def write(history: History) -> str:
         for entry in history.entries:
             if entry.native:
                 _drop_blank_text(entry, history)
-    settle_calls(history, _RULES)
-    layout = Layout("assistant", "content", _text_block, _blocks)
-    return json_object(system=_system(history), messages=write_messages(history, layout))
+    adapt_calls(history, _CALL_RULES)
+    syntax = MessageSyntax("assistant", "content", _text_block, _entry_blocks)
+    return json_object(system=_system_json(history), messages=write_messages(history, syntax))
 
 
 def _drop_blank_text(entry: Entry, history: History) -> None:
-    """The API itself answers with empty content at times, and refuses it as input."""
+    """Remove blank text blocks from an entry's native JSON, and the JSON itself if none is left.
+
+    Anthropic sometimes responds with blank text or no content, but refuses both in a request.
+    """
     is_blank = any(isinstance(text, str) and not text.strip() for text in entry.content)
     if not role_of(entry.item) or (entry.item.get("content") and not is_blank):
         return
@@ -141,31 +150,36 @@ def _drop_blank_text(entry: Entry, history: History) -> None:
         for block, written in _stored_blocks(entry.item, entry.native)
         if block.get("type") != "text" or as_text(block.get("text")).strip()
     ]
-    history.adapted(entry, "blank text was removed")
+    history.note_adapted(entry, "blank text was removed")
     entry.native = edit(entry.native, content=json_array(rest)) if rest else ""
     entry.item = parse_stored(entry.native or "{}")
 
 
-def _system(history: History) -> str | None:
+def _system_json(history: History) -> str | None:
+    """Return the value of the request's `system` field, or None if there is nothing to send."""
     if not (entry := history.system):
         return None
     texts = [text for text in history.text_only(entry) if text.strip()]
     if entry.native and texts and len(texts) == len(entry.content):
+        # Nothing was left out, so send the stored blocks, which keep fields such as
+        # `cache_control`.
         return members(entry.native)["content"]
     if len(texts) > 1:
         return json_array(map(_text_block, texts))
     return quote(texts[0]) if texts else None
 
 
-def _blocks(entry: Entry, history: History) -> list[Block]:
+def _entry_blocks(entry: Entry, history: History) -> list[Block]:
     if entry.native:
-        places = {"tool_result": 0, "tool_use": CALL}
+        ranks = {"tool_result": 0, "tool_use": CALL_RANK}
         stored = _stored_blocks(entry.item, entry.native)
-        return [(places.get(as_text(block.get("type")), CONTENT), text) for block, text in stored]
+        return [
+            (ranks.get(as_text(block.get("type")), CONTENT_RANK), text) for block, text in stored
+        ]
     blocks = [(0, _result_block(result, history)) for result in entry.results]
     for content in entry.content:
-        if block := _block(content, entry, history):
-            blocks.append((CALL if isinstance(content, Call) else CONTENT, block))
+        if block := _content_block(content, entry, history):
+            blocks.append((CALL_RANK if isinstance(content, Call) else CONTENT_RANK, block))
     return blocks
 
 
@@ -173,7 +187,7 @@ def _text_block(text: str) -> str:
     return f'{{"type":"text","text":{quote(text)}}}'
 
 
-def _block(content: Content, entry: Entry, history: History) -> str | None:
+def _content_block(content: Content, entry: Entry, history: History) -> str | None:
     if isinstance(content, str):
         return _text_block(content) if content.strip() else None
     if isinstance(content, Call):
@@ -186,17 +200,20 @@ def _block(content: Content, entry: Entry, history: History) -> str | None:
     if isinstance(content, Reasoning):
         block = _thinking_block(content, entry)
     else:
+        # Anthropic refuses images and documents in an assistant message.
         block = None if entry.role == ROLE_ASSISTANT else _media_block(content, entry)
     if not block:
-        history.cannot_carry(entry, content)
+        history.note_cannot_carry(entry, content)
     return block
 
 
 def _thinking_block(reasoning: Reasoning, entry: Entry) -> str | None:
+    """Return the block for some reasoning, or None if Anthropic could not verify it."""
     if reasoning.provider != PROVIDER or not reasoning.signature:
         return None
-    # Without text it was either redacted or not displayed. Only the stored JSON says which, and
-    # the wrong kind of block would fail every later request.
+    # Reasoning without text came from a `redacted_thinking` block, or from a `thinking` block whose
+    # text was withheld. Anthropic refuses a signature in the wrong type of block. Only the stored
+    # JSON shows the type, so without that JSON the reasoning is left out.
     stored = [] if reasoning.text else as_objects(entry.item.get("content"))
     signature = quote(reasoning.signature)
     if any(block.get("data") == reasoning.signature for block in stored):
@@ -208,9 +225,10 @@ def _thinking_block(reasoning: Reasoning, entry: Entry) -> str | None:
 
 def _result_block(result: Result, history: History) -> str:
     content = history.result_content(result)
-    blocks = [block for each in content if (block := _block(each, result.entry, history))]
+    blocks = [block for each in content if (block := _content_block(each, result.entry, history))]
     if result.stored.is_error and not blocks:
-        history.adapted(result.entry, "a failed tool's empty result says 'Error'")
+        # Anthropic refuses a result that has `is_error` but no content.
+        history.note_adapted(result.entry, "a failed tool's empty result says 'Error'")
         blocks = [_text_block("Error")]
     return json_object(
         type='"tool_result"',
@@ -221,6 +239,7 @@ def _result_block(result: Result, history: History) -> str:
 
 
 def _media_block(file: Media, entry: Entry) -> str | None:
+    """Return an image or document block, or None if Anthropic does not take this media."""
     kind = media.type_of(file)
     is_image, is_text = kind.startswith("image/"), kind.startswith("text/")
     if file_id := media.file_id_for(PROVIDER, file, entry.origin):

@@ -1,4 +1,8 @@
-"""Gives each call and its result an id and a name that the provider accepts."""
+"""Gives each tool call, and its result, an id and a tool name that the provider accepts.
+
+One provider's ids can be invalid for another. Gemini's calls may have no id, which OpenAI and
+Anthropic require, and Anthropic refuses an id such as "functions.f:0", which OpenAI takes.
+"""
 
 import hashlib
 import re
@@ -13,43 +17,45 @@ _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 def plain_name(name: str) -> str:
-    """A tool's or a participant's name, in the characters and length that every provider takes."""
+    """Return a name cut to 64 characters, with `_` for each that some provider refuses."""
     return _NOT_IN_NAMES.sub("_", name[:64])
 
 
 @dataclass(frozen=True)
 class CallRules:
-    """What a provider demands of calls."""
+    """The tool call ids and tool names that a provider accepts."""
 
     id_syntax: re.Pattern[str]
     name_syntax: re.Pattern[str] = re.compile(r"[a-zA-Z0-9_-]{1,128}")
-    # Otherwise ids need only differ within one response.
+    # True if an id may occur only once in a request, as Anthropic demands. Otherwise ids only have
+    # to differ within one model response.
     unique_in_request: bool = False
 
 
-def settle_calls(history: History, rules: CallRules) -> None:
-    """Pair the results with their calls, and change ids and names where the rules demand it."""
-    taken: set[str] = set()
-    for calls in _pair(history, rules):
+def adapt_calls(history: History, rules: CallRules) -> None:
+    """Link each result to its call, and replace the ids and names that break the rules."""
+    used_ids: set[str] = set()
+    for calls in _pair_results_with_calls(history, rules):
         if not rules.unique_in_request:
-            taken.clear()
-        for place, call in enumerate(calls):
-            if not _may_keep_id(call, taken, history, rules):
-                _replace_id(call, place, taken, history)
+            used_ids.clear()
+        for position, call in enumerate(calls):
+            if not _may_keep_id(call, used_ids, history, rules):
+                _replace_id(call, position, used_ids, history)
             if call.id:
-                taken.add(call.id)
+                used_ids.add(call.id)
             if not call.entry.native and not rules.name_syntax.fullmatch(call.name):
                 call.name = plain_name(call.name) or "tool"
-                history.adapted(call.entry, "a tool's name was changed to fit the provider")
+                history.note_adapted(call.entry, "a tool's name was changed to fit the provider")
             if result := call.result:
-                is_renamed = result.name and result.name != call.name != call.stored.name
-                if history.is_window and (result.call_id != call.id or is_renamed):
+                # The call's name was changed above, and the result still has another name.
+                has_old_name = result.name and result.name != call.name != call.stored.name
+                if history.is_window and (result.call_id != call.id or has_old_name):
                     history.rebuild(result.entry, "a result must name its call")
-                result.call_id, result.name, result.call_number = call.id, call.name, place
+                result.call_id, result.name, result.call_number = call.id, call.name, position
 
 
-def _pair(history: History, rules: CallRules) -> list[list[Call]]:
-    """The calls of each response that has any."""
+def _pair_results_with_calls(history: History, rules: CallRules) -> list[list[Call]]:
+    """Set `result` on each answered call, and return the calls grouped by model response."""
     responses: dict[int, list[Call]] = {}
     open_calls: OpenCalls[Call] = OpenCalls()
     response = 0
@@ -60,7 +66,8 @@ def _pair(history: History, rules: CallRules) -> list[list[Call]]:
             if answered := open_calls.answer(result.stored):
                 answered.result = result
             elif not rules.id_syntax.fullmatch(result.call_id):
-                # On a page of the log, whose call is on the page before.
+                # The call is not in this history, as happens at the edge of a page of the log. Give
+                # the result the id that its call gets on the previous page.
                 result.call_id = _derived_id(result.call_id)
         for call in entry.calls:
             open_calls.add(call.stored, response, call)
@@ -68,25 +75,30 @@ def _pair(history: History, rules: CallRules) -> list[list[Call]]:
     return list(responses.values())
 
 
-def _may_keep_id(call: Call, taken: set[str], history: History, rules: CallRules) -> bool:
+def _may_keep_id(call: Call, used_ids: set[str], history: History, rules: CallRules) -> bool:
     if call.entry.native and not history.is_window:
         return True
-    if call.id in taken:
+    if call.id in used_ids:
         return False
-    # An id that was written in this format is one that the caller's provider takes, even if
-    # that is a compatible one with other rules.
+    # The call is already in the requested format, so the caller's provider issued its id. That may
+    # be a compatible service with looser rules, so the syntax is not checked. Even a missing id can
+    # stay, unless the result has to be written from its parts.
     if call.entry.native and (call.id or not call.result or call.result.entry.native):
         return True
     return rules.id_syntax.fullmatch(call.id) is not None
 
 
-def _replace_id(call: Call, place: int, taken: set[str], history: History) -> None:
-    # From nothing that moves with the window's start, so that prompt caches keep hitting.
-    call.id = _derived_id(call.id or f"{call.entry.sequence}/{place}")
-    while call.id in taken:
-        call.id = _derived_id(f"{call.id}/{call.entry.sequence}/{place}")
+def _replace_id(call: Call, position: int, used_ids: set[str], history: History) -> None:
+    # The new id is a hash of the old id or, failing that, of the call's place in the log. A random
+    # id, or one counted from the window's start, would change from request to request and defeat
+    # the provider's prompt cache.
+    call.id = _derived_id(call.id or f"{call.entry.sequence}/{position}")
+    while call.id in used_ids:
+        call.id = _derived_id(f"{call.id}/{call.entry.sequence}/{position}")
     history.rebuild(call.entry, "a call needs another id")
-    history.adapted(call.entry, "a call whose id is missing, repeated or not allowed got a new one")
+    history.note_adapted(
+        call.entry, "a call whose id is missing, repeated or not allowed got a new one"
+    )
 
 
 def _derived_id(seed: str) -> str:

@@ -1,4 +1,4 @@
-"""Stored messages become the entries of a history."""
+"""Turns stored messages into the entries of a `History`, the first stage of rendering."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -16,30 +16,39 @@ from memorystore.v1.message_pb2 import (
 from .history import Call, Entry, Format, History, Result
 from .jsontext import parse_stored
 
-# Roles that every provider treats as the same speaker.
-_SPEAKER = {ROLE_TOOL: ROLE_USER, ROLE_DEVELOPER: ROLE_SYSTEM}
+# A stored role may differ from the one in the native JSON in these ways without a conflict. A
+# "user" message of tool results is stored as ROLE_TOOL, and a "system" message that is to stay in
+# the log is stored as ROLE_DEVELOPER.
+_EQUIVALENT_ROLE = {ROLE_TOOL: ROLE_USER, ROLE_DEVELOPER: ROLE_SYSTEM}
 
 
 def entries_of(
     message: ChatMessage, history: History, formats: Mapping[str, Format]
 ) -> list[Entry]:
-    """One entry, or several for a model's message that holds its calls' results too."""
+    """Return the entries for a stored message, which is usually just one.
+
+    An assistant message that is written from its parts and also holds tool results is split into
+    alternating assistant and tool entries, because providers take results only in a message that is
+    not the model's.
+    """
     entry = Entry(message.sequence, message.role, message.name)
     parts = message.parts[:]
     native = message.native
     if source := formats.get(format := native.format):
         entry.origin = source.PROVIDER
         if source is history.format:
-            entry.native = history.mended(entry, native.json) if history.is_window else native.json
+            entry.native = (
+                history.mend_and_note(entry, native.json) if history.is_window else native.json
+            )
             entry.item = parse_stored(entry.native)
         elif history.is_window:
-            history.note_own_content(entry, source, parse_stored(native.json))
+            history.note_format_only_content(entry, source, parse_stored(native.json))
     elif format and not parts:
-        history.left_out(entry, "a message that has nothing but a framework's own form")
+        history.note_left_out(entry, "a message that has nothing but a framework's own form")
 
-    _fill(entry, parts, history)
+    _add_parts(entry, parts, history)
     if entry.native and history.is_window:
-        _check_native(entry, parts, history)
+        _rebuild_unless_native_fits(entry, parts, history)
     if entry.native or entry.role != ROLE_ASSISTANT or not entry.results:
         return [entry]
 
@@ -47,12 +56,14 @@ def entries_of(
     for is_result, run in groupby(parts, lambda part: part.HasField("tool_result")):
         role = ROLE_TOOL if is_result else ROLE_ASSISTANT
         pieces.append(Entry(entry.sequence, role, entry.name, entry.origin))
-        _fill(pieces[-1], list(run), history)
+        _add_parts(pieces[-1], list(run), history)
     return pieces
 
 
-def _fill(entry: Entry, parts: list[Part], history: History) -> None:
+def _add_parts(entry: Entry, parts: list[Part], history: History) -> None:
+    """Add each part to the entry, or note it as left out if the entry's role cannot hold it."""
     for part in parts:
+        # Most parts are non-empty text, which is recognised without calling `WhichOneof`.
         if (text := part.text) or (kind := part.WhichOneof("kind")) == "text":
             entry.content.append(text)
         elif kind == "media":
@@ -67,19 +78,26 @@ def _fill(entry: Entry, parts: list[Part], history: History) -> None:
         elif kind == "reasoning" and entry.role == ROLE_ASSISTANT:
             entry.content.append(part.reasoning)
         else:
-            history.left_out(entry, "a part that a message of this role cannot hold")
+            history.note_left_out(entry, "a part that a message of this role cannot hold")
             if history.is_window:
                 history.rebuild(entry, "one of them does not fit its role")
 
 
-def _check_native(entry: Entry, parts: list[Part], history: History) -> None:
+def _rebuild_unless_native_fits(entry: Entry, parts: list[Part], history: History) -> None:
+    """Fall back to the parts if the native JSON has the wrong role or misplaces tool results.
+
+    The role can be wrong because a caller may store a message under any role. Results must be in a
+    tool or user message, and Anthropic refuses a message with other content before them.
+    """
+    # Gemini's system instruction has no role, and `role_of` would take it for a user message.
     if entry.role == ROLE_SYSTEM and "role" not in entry.item:
-        return  # Gemini's system instruction states none.
-    stated = history.format.role_of(entry.item)
+        return
+    native_role = history.format.role_of(entry.item)
     if (
-        stated
-        and stated != entry.role
-        and _SPEAKER.get(stated, stated) != _SPEAKER.get(entry.role, entry.role)
+        native_role
+        and native_role != entry.role
+        and _EQUIVALENT_ROLE.get(native_role, native_role)
+        != _EQUIVALENT_ROLE.get(entry.role, entry.role)
     ):
         history.rebuild(entry, "it was stored under another role")
     if entry.results:

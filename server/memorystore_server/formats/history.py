@@ -1,4 +1,8 @@
-"""Messages on their way out: the one shape from which every format is written."""
+"""The intermediate form from which every format is written, and the interface of a format.
+
+Stored messages become the `Entry` objects of a `History` (see entries.py). A format's `write`
+adjusts the entries to its provider's rules, records each adjustment as a note, and returns JSON.
+"""
 
 from __future__ import annotations
 
@@ -22,29 +26,43 @@ from .jsontext import FormatError, Object, json_object, mend_surrogates, parse_o
 
 
 class Format(Protocol):
-    """What each format's module provides. `item` is always the parsed form of `text`."""
+    """The members that each format's module must have.
 
+    An item is one message in the provider's JSON. Where a function takes `item` and `text`, they
+    are the same message, parsed and as written. The text is there so that pieces such as tool
+    arguments can be cut out unchanged. Any JSON object can be stored, so no function may fail on a
+    field that is missing or has the wrong type.
+    """
+
+    # The provider that issues this format's reasoning signatures and file ids, such as "openai".
     PROVIDER: str
 
     def role_of(self, item: Object) -> Role | None:
-        """The role that the item itself states; None for an item of unknown kind."""
+        """Return the role that the item states, or None if its role or type is not recognised."""
 
     def read(self, item: Object, text: str) -> list[Part]:
-        """The parts of an item of known kind."""
+        """Return the neutral parts of an item for which `role_of` gave a role."""
 
-    def has_own_content(self, item: Object) -> bool:
-        """Whether an item of known kind holds content that no part stands for."""
+    def has_format_only_content(self, item: Object) -> bool:
+        """Tell whether a recognised item holds content for which `read` returns no part.
+
+        An example is a block from a tool that the provider runs itself, such as web search.
+        """
 
     def without_reasoning(self, item: Object, text: str) -> str | None:
-        """The item without its reasoning; None if that is all it is."""
+        """Return the item's JSON with its reasoning removed, or None if nothing else is in it."""
 
     def write(self, history: History) -> str:
-        """The fields of a request that carry history."""
+        """Return a JSON object with the request fields that carry history, such as `messages`."""
 
 
 @dataclass(slots=True, eq=False)
 class Call:
-    """A tool call, with the id and name under which it is written."""
+    """A tool call in a history.
+
+    `id` and `name` start as those of `stored`. `call_ids.adapt_calls` changes them if the provider
+    would refuse them, and sets `result` if the history holds the call's result.
+    """
 
     stored: ToolCall
     id: str
@@ -55,12 +73,13 @@ class Call:
 
 @dataclass(slots=True, eq=False)
 class Result:
-    """A tool result, with the id and name under which it is written."""
+    """A tool result in a history. `adapt_calls` gives it the final id and name of its call."""
 
     stored: ToolResult
     call_id: str
     name: str
     entry: Entry
+    # The position of its call among the calls of the same model response, from 0.
     call_number: int = 0
 
 
@@ -69,23 +88,30 @@ Content = str | Media | Reasoning | Call
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """A message. Its results are written before its content."""
+    """One message on its way to a provider's format.
+
+    While `native` is set, that JSON is what goes out. Otherwise the message is written from
+    `results` and `content`, in that order.
+    """
 
     sequence: int
     role: Role
     name: str = ""
-    # The provider in whose format it was stored, if any.
+    # The provider in whose format the message was stored. Empty if there is none.
     origin: str = ""
-    # Its stored JSON, as long as that can be written as it is, and the same parsed.
+    # The stored JSON, if it is in the requested format. `History.rebuild` clears it.
     native: str = ""
+    # The parsed form of `native`. It stays available after a rebuild.
     item: Object = field(default_factory=dict)
+    # The previous message of the log is not in the window, and was or may have been reasoning.
     follows_removed_reasoning: bool = False
+    # Every part except the tool results, in order. `calls` lists the tool calls among them again.
     content: list[Content] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
 
     def plain_text(self) -> str | None:
-        """The text of the commonest kind of message, which has one and nothing else."""
+        """Return the message's text if it is one text part and nothing else, otherwise None."""
         if len(self.content) == 1 and not self.results and isinstance(self.content[0], str):
             return self.content[0]
         return None
@@ -93,42 +119,60 @@ class Entry:
 
 @dataclass(slots=True)
 class History:
-    """A window or a page of the log, and the notes that writing it gives rise to."""
+    """The messages to render in one format, and the notes collected while they are written."""
 
     format: Format
-    # A window must be one that the provider accepts. A page of the log must be as it was stored.
+    # True for a window, which goes to a model, so native JSON is changed where the provider would
+    # refuse it. False for a page of the log, whose native JSON is never changed.
     is_window: bool
     system: Entry | None = None
     entries: list[Entry] = field(default_factory=list)
-    # An ordered set.
+    # The keys are (code, sequence, text). A dict keeps them in order and drops repeats.
     notes: dict[tuple[NoteCode, int, str], None] = field(default_factory=dict)
 
-    def left_out(self, entry: Entry, what: str) -> None:
+    def note_left_out(self, entry: Entry, what: str) -> None:
         self.notes[NOTE_CODE_NOT_RENDERED, entry.sequence, f"Left out: {what}."] = None
 
-    def adapted(self, entry: Entry, how: str) -> None:
+    def note_adapted(self, entry: Entry, how: str) -> None:
         self.notes[NOTE_CODE_ADAPTED, entry.sequence, f"Adapted: {how}."] = None
 
-    def cannot_carry(self, entry: Entry, content: Content) -> None:
+    def note_cannot_carry(self, entry: Entry, content: Content) -> None:
+        """Note that reasoning or media was left out. Texts and calls get no note."""
         if isinstance(content, Reasoning):
-            self.left_out(entry, "reasoning that this provider cannot verify")
+            self.note_left_out(entry, "reasoning that this provider cannot verify")
         elif isinstance(content, Media):
-            self.left_out(entry, "media that this provider does not take, or not in this place")
+            self.note_left_out(
+                entry, "media that this provider does not take, or not in this place"
+            )
 
-    def note_own_content(self, entry: Entry, source: Format, item: Object) -> None:
-        if source.role_of(item) is None or source.has_own_content(item):
-            self.left_out(entry, "content that only its own format has, such as a hosted tool's")
+    def note_format_only_content(self, entry: Entry, source: Format, item: Object) -> None:
+        """Note the loss if `item`, in the format `source`, holds more than its parts do."""
+        if source.role_of(item) is None or source.has_format_only_content(item):
+            self.note_left_out(
+                entry, "content that only its own format has, such as a hosted tool's"
+            )
 
     def rebuild(self, entry: Entry, why: str) -> None:
-        """Have a message written from its parts, although it was stored in this format."""
+        """Have an entry written from its parts instead of its native JSON, and note why.
+
+        This does nothing to an entry that is already to be written from its parts.
+        """
         if entry.native:
             entry.native = ""
-            self.adapted(entry, f"rebuilt from its parts, because {why}")
-            self.note_own_content(entry, self.format, entry.item)
+            self.note_adapted(entry, f"rebuilt from its parts, because {why}")
+            self.note_format_only_content(entry, self.format, entry.item)
 
-    def runs(self, entries: Sequence[Entry]) -> list[list[Entry]]:
-        """Each model response and each batch of results as one list, and other messages alone."""
-        runs: list[list[Entry]] = []
+    def grouped(self, entries: Sequence[Entry]) -> list[list[Entry]]:
+        """Split entries into model responses, batches of tool results, and single other messages.
+
+        Consecutive assistant entries form one group, and so do consecutive entries with results:
+
+            [user], [call, call], [result, result], [user], [user]
+
+        On a page of the log, an entry with native JSON is always a group by itself, so that it is
+        not merged with its neighbours.
+        """
+        groups: list[list[Entry]] = []
         previous = None
         for entry in entries:
             kind = (
@@ -141,47 +185,61 @@ class History:
             if entry.native and not self.is_window:
                 kind = None
             if kind and kind == previous:
-                runs[-1].append(entry)
+                groups[-1].append(entry)
             else:
-                runs.append([entry])
+                groups.append([entry])
             previous = kind
-        return runs
+        return groups
 
     def text_only(self, entry: Entry) -> list[str]:
-        """The texts of a message in whose place nothing else is allowed, calls aside."""
+        """Return an entry's texts, for a place where the provider takes nothing but text.
+
+        Its media and reasoning are noted as left out. Its calls are for the caller to write.
+        """
         for content in entry.content:
-            self.cannot_carry(entry, content)
+            self.note_cannot_carry(entry, content)
         return [content for content in entry.content if isinstance(content, str)]
 
     def arguments_object(self, call: Call) -> str:
-        """A call's arguments, for a provider that takes nothing but an object."""
+        """Return a call's arguments as a JSON object, the only form Anthropic and Gemini take.
+
+        Anything else, such as JSON that was cut short, is wrapped as {"raw_arguments": "..."}.
+        """
         arguments = call.stored.arguments
         if not arguments.strip():
             return "{}"
         try:
             parse_object(arguments)
         except FormatError:
-            self.adapted(call.entry, "arguments that are no JSON object went into raw_arguments")
+            self.note_adapted(
+                call.entry, "arguments that are no JSON object went into raw_arguments"
+            )
             return json_object(raw_arguments=quote(arguments))
-        return self.mended(call.entry, arguments)
+        return self.mend_and_note(call.entry, arguments)
 
-    def mended(self, entry: Entry, text: str) -> str:
+    def mend_and_note(self, entry: Entry, text: str) -> str:
+        """Return JSON text with its lone surrogates replaced, and add a note if it had any."""
         if (mended := mend_surrogates(text)) != text:
-            self.adapted(entry, "half of a surrogate pair became U+FFFD")
+            self.note_adapted(entry, "half of a surrogate pair became U+FFFD")
         return mended
 
     def result_content(self, result: Result, *, mark_error: bool = False) -> list[str | Media]:
-        """A result's texts and media. `mark_error` is for formats that have no flag for it."""
+        """Return the texts and media of a tool result.
+
+        OpenAI's formats have no flag for a failed tool. They pass `mark_error`, which starts a
+        failed result with "Error: ".
+        """
         content: list[str | Media] = [
             part.media if part.HasField("media") else part.text for part in result.stored.parts
         ]
         if mark_error and result.stored.is_error:
-            self.adapted(result.entry, "a failed tool's result starts with 'Error:'")
+            self.note_adapted(result.entry, "a failed tool's result starts with 'Error:'")
             first = content.pop(0) if content and isinstance(content[0], str) else ""
             content.insert(0, f"Error: {first}")
         return content
 
 
-# What stands for content that is gone, where a provider needs some.
-OMITTED = "[no content]"
+# Stands in for content that is empty or was left out, where the message itself has to stay.
+NO_CONTENT = "[no content]"
+# Stands in for a tool result that held only media, when the media moves to a user message.
 ATTACHED_BELOW = "[see the attachment in the next message]"

@@ -1,4 +1,9 @@
-"""JSON handled as text, so that what a caller wrote is passed on byte for byte."""
+"""Reads and builds JSON as text, so that what a caller wrote is passed on byte for byte.
+
+Parsing and serialising again would change details such as spacing, escapes and `1.10`. So values
+are cut out of the original text (`elements`, `members`), and output is put together from pieces
+that are JSON already (`json_object`, `json_array`, `edit`).
+"""
 
 import json
 import re
@@ -12,12 +17,12 @@ MAX_DEPTH = 100
 
 Object = dict[str, Any]
 
-# A string as JSON, without the set-up that `json.dumps` repeats on every call.
+# Returns a string as a JSON literal. It skips the set-up that `json.dumps` repeats on every call.
 quote: Callable[[str], str] = encode_basestring
 
 
 class FormatError(ValueError):
-    """A message or a format's name cannot be accepted. The text never quotes the message."""
+    """Native JSON or a format name is invalid. The error's text never quotes message content."""
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -26,15 +31,23 @@ def _refuse_constant(name: str) -> NoReturn:
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
-_BRACKETS_AS_STEPS = bytes.maketrans(b"{[]}", b"\x01\x01\xff\xff")
+# Maps an opening bracket to 1 and a closing bracket to -1, as signed bytes.
+_BRACKETS_TO_DEPTH_STEPS = bytes.maketrans(b"{[]}", b"\x01\x01\xff\xff")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"{[]}"))
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_ESCAPES = re.compile(r"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+# Group 1 matches what must be kept: an escaped backslash, or a complete surrogate pair. A match
+# without group 1 is a lone surrogate.
+_KEPT_OR_LONE_SURROGATE = re.compile(
+    r"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
+)
 
 
 def parse_object(text: str) -> Object:
-    """Parse JSON from a caller. Whatever passes is safe for every other function here."""
+    """Parse and validate a JSON object from a caller, or raise `FormatError`.
+
+    The functions here that take JSON text apart assume that it has passed this check.
+    """
     too_deep = f"is nested more than {MAX_DEPTH} levels deep"
     try:
         value = _DECODER.decode(text)
@@ -52,26 +65,34 @@ def parse_object(text: str) -> Object:
 
 
 def _depth(text: str) -> int:
-    # Measured on the text: in the parsed value, a repeated key would hide its first value.
-    steps = _STRING.sub(b"", text.encode()).translate(_BRACKETS_AS_STEPS, _ALL_BUT_BRACKETS)
+    """Return how deeply valid JSON text is nested.
+
+    This drops the strings and keeps a running total over the brackets. The parsed value cannot be
+    measured instead: if a key is repeated, its first value is gone there but still in the text.
+    """
+    steps = _STRING.sub(b"", text.encode()).translate(_BRACKETS_TO_DEPTH_STEPS, _ALL_BUT_BRACKETS)
     return max(accumulate(array("b", steps)))
 
 
 def parse_stored(text: str) -> Object:
-    """Parse what `parse_object` has accepted before."""
+    """Parse JSON that passed `parse_object` when it was stored, without repeating the checks."""
     value: Object = _DECODER.raw_decode(text.lstrip())[0]
     return value
 
 
 def mend_surrogates(text: str) -> str:
-    """Replace each escape of half a character, which UTF-8 cannot hold, by that of U+FFFD."""
-    if "\\" not in text or not _SURROGATE.search(text):
+    r"""Replace each lone surrogate escape in JSON text, such as `\ud83d`, with `\ufffd`.
+
+    A lone surrogate appears when a UTF-16 string is cut in the middle of an emoji. JSON can spell
+    it, but UTF-8 cannot, so neither protobuf nor the providers' SDKs could send it.
+    """
+    if "\\" not in text or not _SURROGATE_ESCAPE.search(text):
         return text
-    return _ESCAPES.sub(lambda match: match[1] or "\\ufffd", text)
+    return _KEPT_OR_LONE_SURROGATE.sub(lambda match: match[1] or "\\ufffd", text)
 
 
 def elements(text: str) -> Iterator[str]:
-    """The text of each element of an array, or of each key and value of an object."""
+    """Yield the JSON text of each element of an array, or each key and value of an object."""
     text = text.strip()
     end = 1
     while True:
@@ -83,13 +104,13 @@ def elements(text: str) -> Iterator[str]:
 
 
 def members(text: str) -> dict[str, str]:
-    """The text of each value of an object. Of a repeated key, the last counts."""
+    """Return the JSON text of an object's values, by key. If a key is repeated, the last wins."""
     texts = elements(text)
     return {_DECODER.decode(key): value for key, value in zip(texts, texts, strict=True)}
 
 
 def edit(text: str, **changes: str | None) -> str:
-    """An object with some members replaced by other JSON text, or removed by None."""
+    """Return an object's JSON with some members set to new JSON text, or removed if given None."""
     merged = (members(text) | changes).items()
     pairs = (f"{json.dumps(key)}:{value}" for key, value in merged if value is not None)
     return "{" + ",".join(pairs) + "}"
@@ -100,7 +121,7 @@ def json_array(texts: Iterable[str]) -> str:
 
 
 def json_object(**texts: str | None) -> str:
-    """An object from the JSON text of its values. None leaves a member out."""
+    """Build an object from values that are JSON text already. None or "" omits the member."""
     pairs = ",".join([f'"{key}":{text}' for key, text in texts.items() if text])
     return f"{{{pairs}}}"
 
@@ -109,9 +130,8 @@ def quote_if_set(text: str) -> str | None:
     return quote(text) if text else None
 
 
-# Any JSON object is accepted as a message, so a value of the wrong type reads as an absent one.
-
-
+# Any JSON object can be stored as a message, so a field may have any type. These three functions
+# let a format treat a value of the wrong type as if it were absent.
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
 

@@ -1,4 +1,4 @@
-"""Images, audio and files, as providers spell them in JSON."""
+"""Converts between `Media` parts and the base64, URLs and file ids in providers' JSON."""
 
 import base64
 from contextlib import suppress
@@ -9,10 +9,10 @@ from memorystore.v1.message_pb2 import Media, Part
 from .jsontext import as_text
 
 PDF = "application/pdf"
-# What both OpenAI and Anthropic can look at.
+# The image types that OpenAI and Anthropic accept as inline data.
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 
-# Not `mimetypes`, whose answers depend on the machine.
+# The standard `mimetypes` module is not used, because its answers vary from machine to machine.
 _TYPE_BY_SUFFIX = {
     "gif": "image/gif",
     "jpeg": "image/jpeg",
@@ -26,7 +26,7 @@ _TYPE_BY_SUFFIX = {
     "webp": "image/webp",
 }
 _ALIASES = {"image/jpg": "image/jpeg", "audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav"}
-_GEMINI_FILES = "https://generativelanguage.googleapis.com/"
+_GEMINI_FILES_URL = "https://generativelanguage.googleapis.com/"
 
 
 def media_part(
@@ -37,18 +37,22 @@ def media_part(
     url: object = None,
     file_id: object = None,
 ) -> Part:
-    """A part from a provider's fields. `encoded` is base64; it or `url` may be a data URL."""
+    """Build a media part from the values of a provider's JSON fields, which may have any type.
+
+    The content comes from the first that is given of `encoded` (base64), `url` and `file_id`.
+    Either of the first two may be a `data:` URL, whose media type then replaces `mime_type`.
+    """
     part = Part(media=Media(mime_type=as_text(mime_type), name=as_text(name)))
     source = as_text(encoded) or as_text(url)
-    # Broken base64 leaves the part without a source, so that no writer passes it on.
+    # If the base64 is invalid, the part gets no content, and every format leaves it out.
     with suppress(ValueError):
         if source.startswith("data:"):
             header, _, body = source[5:].partition(",")
             part.media.mime_type = header.partition(";")[0] or part.media.mime_type
             is_base64 = header.endswith(";base64")
-            part.media.data = _decode(body) if is_base64 else unquote_to_bytes(body)
+            part.media.data = _decode_base64(body) if is_base64 else unquote_to_bytes(body)
         elif as_text(encoded):
-            part.media.data = _decode(source)
+            part.media.data = _decode_base64(source)
         elif source:
             part.media.uri = source
         elif as_text(file_id):
@@ -56,13 +60,18 @@ def media_part(
     return part
 
 
-def _decode(encoded: str) -> bytes:
-    # Takes both alphabets, padded or not, as Google's JSON does.
+def _decode_base64(encoded: str) -> bytes:
+    # Google's JSON allows standard and URL-safe base64, with or without padding. This call decodes
+    # both alphabets, and ignores padding that is not needed.
     return base64.urlsafe_b64decode(encoded + "==")
 
 
 def type_of(media: Media) -> str:
-    """The media type in its usual spelling, guessed from the name if it is not given in full."""
+    """Return the normalised media type, such as "image/jpeg" for "IMAGE/JPG".
+
+    If the type is missing or a wildcard such as "image/*", it is guessed from the extension of the
+    file name or URL where possible.
+    """
     given = media.mime_type.partition(";")[0].strip().lower()
     if given and not given.endswith("/*"):
         return _ALIASES.get(given, given)
@@ -79,13 +88,20 @@ def data_url(media: Media) -> str:
 
 
 def public_url(media: Media) -> str:
-    """The address, if any provider can fetch it."""
+    """Return the media's URL if any provider could fetch it, otherwise "".
+
+    That excludes `gs://` URLs and files uploaded to Gemini, which only Google can read.
+    """
     uri = media.uri
-    is_public = uri.startswith(("https://", "http://")) and not uri.startswith(_GEMINI_FILES)
+    is_public = uri.startswith(("https://", "http://")) and not uri.startswith(_GEMINI_FILES_URL)
     return uri if is_public else ""
 
 
 def file_id_for(provider: str, media: Media, origin: str) -> str:
-    """The id of an uploaded file, if `provider` holds it. `origin` wrote the message, if known."""
+    """Return the media's file id if the file was uploaded to `provider`, otherwise "".
+
+    `origin` is the provider in whose format the message was stored. If it is empty, the id itself
+    decides: Anthropic's ids start with "file_", and any other is taken to be OpenAI's.
+    """
     holder = origin or ("anthropic" if media.file_id.startswith("file_") else "openai")
     return media.file_id if holder == provider else ""

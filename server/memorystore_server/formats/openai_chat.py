@@ -1,4 +1,7 @@
-"""OpenAI's Chat Completions API: one element of `messages` is one message."""
+"""The format "openai.chat": OpenAI's Chat Completions API, and services compatible with it.
+
+One stored message is one element of `messages`. `history.Format` describes the public functions.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,8 +21,8 @@ from memorystore.v1.message_pb2 import (
 )
 
 from . import media
-from .call_ids import CallRules, plain_name, settle_calls
-from .history import ATTACHED_BELOW, OMITTED, Call, Content, Entry, History
+from .call_ids import CallRules, adapt_calls, plain_name
+from .history import ATTACHED_BELOW, NO_CONTENT, Call, Content, Entry, History
 from .jsontext import (
     Object,
     as_object,
@@ -34,7 +37,8 @@ from .jsontext import (
 
 PROVIDER = "openai"
 
-_RULES = CallRules(id_syntax=re.compile(r".{1,40}", re.DOTALL))
+# OpenAI refuses a tool call id that is empty or longer than 40 characters.
+_CALL_RULES = CallRules(id_syntax=re.compile(r".{1,40}", re.DOTALL))
 _ROLES = {
     "system": ROLE_SYSTEM,
     "developer": ROLE_DEVELOPER,
@@ -44,7 +48,7 @@ _ROLES = {
     "function": ROLE_TOOL,
 }
 _ROLE_NAMES = {ROLE_SYSTEM: "system", ROLE_DEVELOPER: "developer", ROLE_ASSISTANT: "assistant"}
-_BLOCKS = ("text", "refusal", "image_url", "input_audio", "file")
+_KNOWN_BLOCKS = ("text", "refusal", "image_url", "input_audio", "file")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 
 
@@ -59,13 +63,14 @@ def read(item: Object, text: str) -> list[Part]:
         return [Part(tool_result=ToolResult(call_id=call_id, name=name, parts=parts))]
     if role_of(item) != ROLE_ASSISTANT:
         return parts
-    # Where compatible servers put the model's reasoning.
+    # OpenAI returns no reasoning in this API, but compatible services do, in one of these fields.
     if reasoning := as_text(item.get("reasoning_content")) or as_text(item.get("reasoning")):
         parts.insert(0, Part(reasoning=Reasoning(text=reasoning)))
-    for said in item.get("refusal"), as_object(item.get("audio")).get("transcript"):
-        if as_text(said):
-            parts.append(Part(text=said))
+    for other_text in item.get("refusal"), as_object(item.get("audio")).get("transcript"):
+        if as_text(other_text):
+            parts.append(Part(text=other_text))
     calls = as_objects(item.get("tool_calls"))
+    # `function_call` is the deprecated form of `tool_calls`: a single call, without an id.
     if as_object(item.get("function_call")):
         calls.append({"function": item["function_call"]})
     return parts + [_read_call(call) for call in calls]
@@ -74,7 +79,9 @@ def read(item: Object, text: str) -> list[Part]:
 def _read_content(content: object) -> list[Part]:
     if isinstance(content, str):
         return [Part(text=content)]
-    return [_read_block(block) for block in as_objects(content) if block.get("type") in _BLOCKS]
+    return [
+        _read_block(block) for block in as_objects(content) if block.get("type") in _KNOWN_BLOCKS
+    ]
 
 
 def _read_block(block: Object) -> Part:
@@ -94,6 +101,7 @@ def _read_block(block: Object) -> Part:
 
 def _read_call(call: Object) -> Part:
     tool = as_object(call.get("function") or call.get("custom"))
+    # Gemini's OpenAI-compatible endpoint puts a call's thought signature in `extra_content`.
     google = as_object(as_object(call.get("extra_content")).get("google"))
     return Part(
         tool_call=ToolCall(
@@ -105,42 +113,47 @@ def _read_call(call: Object) -> Part:
     )
 
 
-def has_own_content(item: Object) -> bool:
+def has_format_only_content(item: Object) -> bool:
     blocks = as_objects(item.get("content"))
-    return bool(item.get("audio")) or any(block.get("type") not in _BLOCKS for block in blocks)
+    return bool(item.get("audio")) or any(
+        block.get("type") not in _KNOWN_BLOCKS for block in blocks
+    )
 
 
 def without_reasoning(item: Object, text: str) -> str | None:
     rest = edit(text, reasoning_content=None, reasoning=None, reasoning_details=None)
-    return None if _says_nothing(item) else rest
+    return None if _is_empty_message(item) else rest
 
 
-def _says_nothing(item: Object) -> bool:
+def _is_empty_message(item: Object) -> bool:
     others = ("tool_calls", "function_call", "audio", "refusal")
     return item.get("content") is None and not any(map(item.get, others))
 
 
 def write(history: History) -> str:
-    settle_calls(history, _RULES)
+    adapt_calls(history, _CALL_RULES)
     messages = [_message(history.system, history)] if history.system else []
-    for run in history.runs(history.entries):
-        first = run[0]
-        if len(run) == 1 and (message := _simple_message(first)):
+    for group in history.grouped(history.entries):
+        first = group[0]
+        if len(group) == 1 and (message := _simple_message(first)):
             messages.append(message)
         elif first.results:
-            messages += _results(run, history)
+            messages += _result_messages(group, history)
         elif first.role == ROLE_ASSISTANT:
-            messages += _response(run, history)
+            messages += _response_messages(group, history)
         else:
             messages.append(_message(first, history))
     return json_object(messages=json_array(filter(None, messages)))
 
 
 def _simple_message(entry: Entry) -> str | None:
-    """A short cut for most messages."""
+    """Return the JSON of a message that needs no adapting, or None if it needs a closer look.
+
+    This is the fast path for most messages: plain text, or native JSON with calls or results.
+    """
     if entry.native:
-        is_said = entry.results or entry.calls or entry.plain_text() is not None
-        return entry.native if is_said else None
+        has_content = entry.results or entry.calls or entry.plain_text() is not None
+        return entry.native if has_content else None
     if entry.name or (text := entry.plain_text()) is None:
         return None
     role = _ROLE_NAMES.get(entry.role, "user")
@@ -151,63 +164,76 @@ def _message(entry: Entry, history: History) -> str | None:
     if entry.native:
         return entry.native
     if not entry.content:
-        history.left_out(entry, "a message with no content")
+        history.note_left_out(entry, "a message with no content")
         return None
     role = _ROLE_NAMES.get(entry.role, "user")
     content = entry.content if role == "user" else history.text_only(entry)
     return json_object(
-        role=quote(role), content=_content(content, entry, history), name=_name(entry)
+        role=quote(role), content=_content_json(content, entry, history), name=_name_json(entry)
     )
 
 
-def _name(entry: Entry) -> str | None:
+def _name_json(entry: Entry) -> str | None:
+    """Return the participant's name as JSON, in the characters that OpenAI allows, or None."""
     return quote_if_set(entry.name and plain_name(entry.name))
 
 
-def _response(run: list[Entry], history: History) -> Iterator[str | None]:
-    """Results must directly follow the message with their calls, so that one takes in the rest."""
-    start = next((index for index, entry in enumerate(run) if entry.calls), len(run))
-    while 0 < start < len(run) and not run[start].native and not run[start - 1].native:
+def _response_messages(group: list[Entry], history: History) -> Iterator[str | None]:
+    """Yield the assistant messages for the entries of one model response.
+
+    OpenAI refuses anything but tool messages after a message with tool calls. So the first entry
+    with calls and all the entries after it are merged into one message. Entries directly before it
+    are merged in too, as long as neither they nor it has native JSON to preserve.
+    """
+    start = next((index for index, entry in enumerate(group) if entry.calls), len(group))
+    while 0 < start < len(group) and not group[start].native and not group[start - 1].native:
         start -= 1
-    for entry in run[:start]:
-        yield _assistant([entry], history)
-    if run[start:]:
-        yield _assistant(run[start:], history)
+    for entry in group[:start]:
+        yield _assistant_message([entry], history)
+    if group[start:]:
+        yield _assistant_message(group[start:], history)
 
 
-def _assistant(entries: list[Entry], history: History) -> str | None:
+def _assistant_message(entries: list[Entry], history: History) -> str | None:
+    """Merge entries into one assistant message, or return None if there is nothing to send.
+
+    OpenAI refuses an assistant message that has neither content nor tool calls.
+    """
     first = entries[0]
     if first.native and len(entries) == 1:
-        if not (history.is_window and role_of(first.item) and _says_nothing(first.item)):
+        if not (history.is_window and role_of(first.item) and _is_empty_message(first.item)):
             return first.native
-        history.left_out(first, "a message with no content")
+        history.note_left_out(first, "a message with no content")
         return None
     texts: list[str] = []
     for entry in entries:
         history.rebuild(entry, "the calls of one response must share a message")
         texts += history.text_only(entry)
         if not entry.content:
-            history.left_out(entry, "a message with no content")
-    calls = [_call(call) for entry in entries for call in entry.calls]
+            history.note_left_out(entry, "a message with no content")
+    calls = [_call_json(call) for entry in entries for call in entry.calls]
     if not texts and not calls:
         return None
     return json_object(
         role='"assistant"',
-        content=_content(texts, first, history) if texts else "null",
-        name=_name(first),
+        content=_content_json(texts, first, history) if texts else "null",
+        name=_name_json(first),
         tool_calls=json_array(calls) if calls else None,
     )
 
 
-def _call(call: Call) -> str:
+def _call_json(call: Call) -> str:
     function = json_object(name=quote(call.name), arguments=quote(call.stored.arguments or "{}"))
     return json_object(id=quote(call.id), type='"function"', function=function)
 
 
-def _results(run: list[Entry], history: History) -> Iterator[str | None]:
-    """Tool messages hold text alone, so the results' media follows in a user message."""
+def _result_messages(group: list[Entry], history: History) -> Iterator[str | None]:
+    """Yield a tool message for each result, and then whatever else the entries hold.
+
+    OpenAI takes only text in a tool message, so the results' media follows in a user message.
+    """
     attachments: list[str] = []
-    for entry in run:
+    for entry in group:
         if entry.native:
             yield entry.native
             continue
@@ -215,31 +241,32 @@ def _results(run: list[Entry], history: History) -> Iterator[str | None]:
             content = history.result_content(result, mark_error=True)
             texts = [text for text in content if isinstance(text, str)]
             files = [file for file in content if isinstance(file, Media)]
-            if blocks := _blocks(files, entry, history):
-                history.adapted(entry, "a result's media follows in a user message")
+            if blocks := _content_blocks(files, entry, history):
+                history.note_adapted(entry, "a result's media follows in a user message")
                 attachments += blocks
             if not texts:
-                texts = [ATTACHED_BELOW if blocks else OMITTED if files else ""]
+                texts = [ATTACHED_BELOW if blocks else NO_CONTENT if files else ""]
             yield json_object(
                 role='"tool"',
                 tool_call_id=quote(result.call_id),
-                content=_content(texts, entry, history),
+                content=_content_json(texts, entry, history),
             )
     if attachments:
         yield json_object(role='"user"', content=json_array(attachments))
-    for entry in run:
+    for entry in group:
         if entry.content and not entry.native:
             yield _message(entry, history)
 
 
-def _content(content: Sequence[Content], entry: Entry, history: History) -> str:
+def _content_json(content: Sequence[Content], entry: Entry, history: History) -> str:
+    """Return the value of `content`: a string for a single text, otherwise a list of blocks."""
     if len(content) == 1 and isinstance(content[0], str):
         return quote(content[0])
-    blocks = _blocks(content, entry, history)
-    return json_array(blocks) if blocks else quote(OMITTED)
+    blocks = _content_blocks(content, entry, history)
+    return json_array(blocks) if blocks else quote(NO_CONTENT)
 
 
-def _blocks(content: Sequence[Content], entry: Entry, history: History) -> list[str]:
+def _content_blocks(content: Sequence[Content], entry: Entry, history: History) -> list[str]:
     blocks = []
     for piece in content:
         if isinstance(piece, str):
@@ -247,11 +274,12 @@ def _blocks(content: Sequence[Content], entry: Entry, history: History) -> list[
         elif isinstance(piece, Media) and (block := _media_block(piece, entry)):
             blocks.append(block)
         else:
-            history.cannot_carry(entry, piece)
+            history.note_cannot_carry(entry, piece)
     return blocks
 
 
 def _media_block(file: Media, entry: Entry) -> str | None:
+    """Return the content block for some media, or None if this API does not take it."""
     kind = media.type_of(file)
     has_data = bool(file.data)
     if kind.startswith("image/"):

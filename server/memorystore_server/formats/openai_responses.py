@@ -1,4 +1,9 @@
-"""OpenAI's Responses API: one item of `input` or `output` is one message."""
+"""The format "openai.responses": OpenAI's Responses API.
+
+One stored message is one item of `input` or `output`, so a model response is often several
+messages: its reasoning, its text and each tool call. responses_links.py handles the dependencies
+between them. `history.Format` describes the public functions.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,8 +24,8 @@ from memorystore.v1.message_pb2 import (
 )
 
 from . import media
-from .call_ids import CallRules, settle_calls
-from .history import OMITTED, Call, Content, Entry, History
+from .call_ids import CallRules, adapt_calls
+from .history import NO_CONTENT, Call, Content, Entry, History
 from .jsontext import (
     Object,
     as_object,
@@ -36,7 +41,8 @@ from .responses_links import repair_links
 
 PROVIDER = "openai"
 
-_RULES = CallRules(id_syntax=re.compile(r".{1,64}", re.DOTALL))
+# OpenAI refuses a `call_id` that is empty or longer than 64 characters.
+_CALL_RULES = CallRules(id_syntax=re.compile(r".{1,64}", re.DOTALL))
 _ROLES = {
     "system": ROLE_SYSTEM,
     "developer": ROLE_DEVELOPER,
@@ -44,8 +50,9 @@ _ROLES = {
     "assistant": ROLE_ASSISTANT,
 }
 _ROLE_NAMES = {role: name for name, role in _ROLES.items()}
-# The calls that the agent itself answers, and where each keeps its arguments.
-_CALLS = {
+# The types of call that the agent runs and answers, each with the fields that may hold its
+# arguments. Calls that OpenAI runs itself, such as `web_search_call`, get no parts.
+_ARGUMENT_KEYS_BY_CALL_TYPE = {
     "function_call": ("arguments",),
     "custom_tool_call": ("input",),
     "computer_call": ("action", "actions"),
@@ -55,17 +62,18 @@ _CALLS = {
 }
 _ROLE_BY_TYPE = {
     "reasoning": ROLE_ASSISTANT,
-    **dict.fromkeys(_CALLS, ROLE_ASSISTANT),
-    **{f"{call}_output": ROLE_TOOL for call in _CALLS},
+    **dict.fromkeys(_ARGUMENT_KEYS_BY_CALL_TYPE, ROLE_ASSISTANT),
+    **{f"{call}_output": ROLE_TOOL for call in _ARGUMENT_KEYS_BY_CALL_TYPE},
 }
 _TEXT_BLOCKS = ("input_text", "output_text", "text", "refusal")
+# Each type of media block, with the media type to assume if the block reveals none.
 _MEDIA_BLOCKS = {
     "input_image": "image/*",
     "computer_screenshot": "image/*",
     "input_audio": "audio/*",
     "input_file": "",
 }
-_BLOCKS = (*_TEXT_BLOCKS, *_MEDIA_BLOCKS)
+_KNOWN_BLOCKS = (*_TEXT_BLOCKS, *_MEDIA_BLOCKS)
 
 
 def role_of(item: Object) -> Role | None:
@@ -83,11 +91,14 @@ def read(item: Object, text: str) -> list[Part]:
         signature = as_text(item.get("encrypted_content"))
         return [Part(reasoning=Reasoning(text=thought, signature=signature, provider=PROVIDER))]
     call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
-    if kind in _CALLS:
-        key = next((key for key in _CALLS[kind] if item.get(key) is not None), None)
+    if kind in _ARGUMENT_KEYS_BY_CALL_TYPE:
+        key = next(
+            (key for key in _ARGUMENT_KEYS_BY_CALL_TYPE[kind] if item.get(key) is not None), None
+        )
         arguments = "" if key is None else _text_or_json(item, text, key)
         name = name or kind.removesuffix("_call")
         return [Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))]
+    # This type of output refers to its call in `id`, where the others use `call_id`.
     if kind == "local_shell_call_output":
         call_id = call_id or as_text(item.get("id"))
     output = item.get("output")
@@ -99,6 +110,7 @@ def read(item: Object, text: str) -> list[Part]:
 
 
 def _text_or_json(item: Object, text: str, key: str) -> str:
+    """Return a field's value if it is a string, otherwise its JSON text as it was written."""
     value = item[key]
     return value if isinstance(value, str) else members(text)[key]
 
@@ -106,7 +118,9 @@ def _text_or_json(item: Object, text: str, key: str) -> str:
 def _read_content(content: object) -> list[Part]:
     if isinstance(content, str):
         return [Part(text=content)]
-    return [_read_block(block) for block in as_objects(content) if block.get("type") in _BLOCKS]
+    return [
+        _read_block(block) for block in as_objects(content) if block.get("type") in _KNOWN_BLOCKS
+    ]
 
 
 def _read_block(block: Object) -> Part:
@@ -121,20 +135,21 @@ def _read_block(block: Object) -> Part:
     )
 
 
-def has_own_content(item: Object) -> bool:
+def has_format_only_content(item: Object) -> bool:
     if item.get("type") in ("reasoning", "shell_call_output"):
         return False
     content = item.get("content") or item.get("output")
     blocks = [content] if as_object(content) else as_objects(content)
-    return any(as_object(block).get("type") not in _BLOCKS for block in blocks)
+    return any(as_object(block).get("type") not in _KNOWN_BLOCKS for block in blocks)
 
 
 def without_reasoning(item: Object, text: str) -> str | None:
+    """Return None: reasoning is a whole item in this format, so nothing is left without it."""
     return None
 
 
 def write(history: History) -> str:
-    settle_calls(history, _RULES)
+    adapt_calls(history, _CALL_RULES)
     if history.is_window:
         repair_links(history)
     items: list[str] = []
@@ -142,40 +157,43 @@ def write(history: History) -> str:
         if entry.native:
             items.append(entry.native)
         elif (text := entry.plain_text()) is not None and not entry.item:
+            # The fast path for plain text. A rebuilt entry skips it, to keep its item's `phase`.
             role = _ROLE_NAMES.get(entry.role, "user")
             items.append(f'{{"role":"{role}","content":{quote(text)}}}')
         else:
-            items += _items(entry, history)
+            items += _items_from_parts(entry, history)
     return json_object(input=json_array(items))
 
 
-def _items(entry: Entry, history: History) -> Iterator[str]:
+def _items_from_parts(entry: Entry, history: History) -> Iterator[str]:
     for result in entry.results:
         content = history.result_content(result, mark_error=True) or [""]
         yield json_object(
             type='"function_call_output"',
             call_id=quote(result.call_id),
-            output=_content(content, entry, history),
+            output=_content_json(content, entry, history),
         )
     if not entry.content:
         if not entry.results:
-            history.left_out(entry, "a message with no content")
+            history.note_left_out(entry, "a message with no content")
     elif entry.role == ROLE_ASSISTANT:
-        yield from _response(entry, history)
+        yield from _assistant_items(entry, history)
     elif entry.role in (ROLE_SYSTEM, ROLE_DEVELOPER):
         texts = history.text_only(entry)
         yield json_object(
-            role=quote(_ROLE_NAMES[entry.role]), content=_content(texts, entry, history)
+            role=quote(_ROLE_NAMES[entry.role]), content=_content_json(texts, entry, history)
         )
     else:
-        yield json_object(role='"user"', content=_content(entry.content, entry, history))
+        yield json_object(role='"user"', content=_content_json(entry.content, entry, history))
 
 
-def _response(entry: Entry, history: History) -> Iterator[str]:
+def _assistant_items(entry: Entry, history: History) -> Iterator[str]:
+    """Yield an item for each run of text and each tool call in an assistant entry."""
     phase = quote_if_set(as_text(entry.item.get("phase")))
     for is_text, run in groupby(entry.content, lambda content: isinstance(content, str)):
         if is_text:
-            # As a list of blocks, the model's text would need an item id that OpenAI gave.
+            # OpenAI takes the model's text as a list of blocks only in an item with an id that it
+            # issued. So the texts are joined into one string.
             text = quote("\n\n".join(map(str, run)))
             yield json_object(role='"assistant"', content=text, phase=phase)
             continue
@@ -188,10 +206,11 @@ def _response(entry: Entry, history: History) -> Iterator[str]:
                     arguments=quote(content.stored.arguments or "{}"),
                 )
             else:
-                history.cannot_carry(entry, content)
+                history.note_cannot_carry(entry, content)
 
 
-def _content(content: Sequence[Content], entry: Entry, history: History) -> str:
+def _content_json(content: Sequence[Content], entry: Entry, history: History) -> str:
+    """Return `content` or `output`: a string for a single text, otherwise a list of blocks."""
     if len(content) == 1 and isinstance(content[0], str):
         return quote(content[0])
     blocks = []
@@ -201,11 +220,12 @@ def _content(content: Sequence[Content], entry: Entry, history: History) -> str:
         elif isinstance(piece, Media) and (block := _media_block(piece, entry)):
             blocks.append(block)
         else:
-            history.cannot_carry(entry, piece)
-    return json_array(blocks) if blocks else quote(OMITTED)
+            history.note_cannot_carry(entry, piece)
+    return json_array(blocks) if blocks else quote(NO_CONTENT)
 
 
 def _media_block(file: Media, entry: Entry) -> str | None:
+    """Return the content block for some media, or None if this API does not take it."""
     kind = media.type_of(file)
     file_id = quote_if_set(media.file_id_for(PROVIDER, file, entry.origin))
     url = quote_if_set(media.public_url(file))

@@ -1,4 +1,4 @@
-"""Which call a tool result answers."""
+"""Matches tool results to the tool calls that they answer."""
 
 from collections import deque
 from typing import Generic, TypeVar
@@ -9,21 +9,28 @@ Tag = TypeVar("Tag")
 
 
 class OpenCalls(Generic[Tag]):
-    """The calls that still wait for a result, as a log is read from old to new.
+    """The tool calls that have no result yet, tracked while a log is read from oldest to newest.
 
-    A result answers the nearest earlier unanswered call of its id or, if it has no id, of its
-    name. Within one model response, equal calls are answered in the order in which they were made.
+    A result answers the nearest earlier unanswered call with its id or, if it has no id, with its
+    tool name. Calls of one model response that share an id or name are answered in the order in
+    which they were made. For example, if one response calls `search` twice without ids, the first
+    `search` result answers the first call.
+
+    Each call is added with a tag, which is any value that the user of this class wants back.
     """
 
     def __init__(self) -> None:
         self._count = 0
+        # Calls are numbered as they are added. This holds the tag of each unanswered call.
         self._waiting: dict[int, Tag] = {}
-        # For each id and each name, a stack of (response, the numbers of its calls).
+        # For each id and each tool name, a stack of (response, numbers of its calls), with the
+        # newest response on top. A call that was answered through one of these two indexes stays in
+        # the other, so `answer` checks each number against `_waiting`.
         self._by_id: dict[str, list[tuple[int, deque[int]]]] = {}
         self._by_name: dict[str, list[tuple[int, deque[int]]]] = {}
 
     def add(self, call: ToolCall, response: int, tag: Tag) -> None:
-        """Note a call. `response` is any number that the calls of one response share."""
+        """Record a call. `response` is a number that identifies the model response it is in."""
         self._count += 1
         self._waiting[self._count] = tag
         for index, label in (self._by_id, call.id), (self._by_name, call.name):
@@ -33,7 +40,7 @@ class OpenCalls(Generic[Tag]):
             stack[-1][1].append(self._count)
 
     def answer(self, result: ToolResult) -> Tag | None:
-        """Close the call that a result answers, and return its tag."""
+        """Mark the call that a result answers as answered. Return its tag, or None if none fits."""
         if result.call_id or not result.name:
             stack = self._by_id.get(result.call_id)
         else:
@@ -47,4 +54,5 @@ class OpenCalls(Generic[Tag]):
         return None
 
     def unanswered(self) -> list[Tag]:
+        """Return the tags of the calls that still have no result, oldest first."""
         return list(self._waiting.values())

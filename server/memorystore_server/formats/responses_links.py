@@ -1,7 +1,14 @@
-"""Items of the Responses API that OpenAI accepts only together.
+"""Repairs windows for OpenAI's Responses API, in which some items depend on others.
 
-A call needs an output of its own kind. A reasoning item needs the item that the model wrote
-next, and an item that has an `id` needs the reasoning item that the model wrote before it.
+OpenAI refuses a request that has:
+
+- a tool call whose output is of another type, such as a `computer_call` that is answered by a
+  `function_call_output`;
+- a reasoning item without the item that the model wrote directly after it;
+- an item with an `id`, without the reasoning item that the model wrote before it.
+
+A window can break these rules when it starts in the middle of a response, when its reasoning was
+filtered out, or when several agents write to the conversation.
 """
 
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Reasoning
@@ -11,25 +18,32 @@ from .jsontext import edit
 
 
 def repair_links(history: History) -> None:
-    _match_outputs(history)
-    _mark_cut_responses(history)
+    """Change the entries of a window so that it has none of the faults listed above."""
+    _match_call_and_output_types(history)
+    _mark_truncated_responses(history)
+    # Detaching an item from its reasoning can turn a call into a `function_call`, so the types are
+    # matched again afterwards.
     if any(entry.follows_removed_reasoning or _is_reasoning(entry) for entry in history.entries):
         _drop_lone_reasoning(history)
         _detach_from_lost_reasoning(history)
-        _match_outputs(history)
+        _match_call_and_output_types(history)
 
 
-def _match_outputs(history: History) -> None:
-    """What is written from parts is a function's call or output, so its partner must be too."""
+def _match_call_and_output_types(history: History) -> None:
+    """Where a call and its output differ in type, make them a function call and its output.
+
+    Rebuilding an entry does that, because those are the only types that are written from parts.
+    """
     for entry in history.entries:
         for call in entry.calls:
-            if call.result and _kind(call.result.entry) != _kind(entry):
+            if call.result and _call_type(call.result.entry) != _call_type(entry):
                 for partner in entry, call.result.entry:
-                    if _kind(partner) != "function_call":
+                    if _call_type(partner) != "function_call":
                         history.rebuild(partner, "a call and its output must be of one kind")
 
 
-def _kind(entry: Entry) -> str:
+def _call_type(entry: Entry) -> str:
+    """Return the item type that a call will be written as or, for an output, that of its call."""
     return str(entry.item["type"]).removesuffix("_output") if entry.native else "function_call"
 
 
@@ -37,41 +51,56 @@ def _is_reasoning(entry: Entry) -> bool:
     return len(entry.content) == 1 and isinstance(entry.content[0], Reasoning)
 
 
-def _mark_cut_responses(history: History) -> None:
-    """A window can start within a response that has no calls, past reasoning that was not read."""
-    shown = {0, *(entry.sequence for entry in history.entries)}
-    if any(entry.sequence - 1 not in shown and entry.item.get("id") for entry in history.entries):
-        for run in history.runs(history.entries):
-            if run[0].role == ROLE_ASSISTANT and not any(entry.calls for entry in run):
-                run[0].follows_removed_reasoning |= run[0].sequence - 1 not in shown
+def _mark_truncated_responses(history: History) -> None:
+    """Mark each response that may have lost its reasoning because the window starts inside it.
+
+    Only responses without tool calls are marked, because a window never starts between a call and
+    its reasoning. The message before the gap is not available here, so it is assumed to be
+    reasoning.
+    """
+    # 0 is included so that the log's first message, sequence 1, does not seem to follow a gap.
+    present = {0, *(entry.sequence for entry in history.entries)}
+    if any(entry.sequence - 1 not in present and entry.item.get("id") for entry in history.entries):
+        for group in history.grouped(history.entries):
+            if group[0].role == ROLE_ASSISTANT and not any(entry.calls for entry in group):
+                group[0].follows_removed_reasoning |= group[0].sequence - 1 not in present
 
 
 def _drop_lone_reasoning(history: History) -> None:
-    is_followed = False
+    """Leave out each reasoning item that is not directly followed by a native item of the model.
+
+    Clearing `native` is enough, because this format never writes reasoning from parts.
+    """
+    next_is_native_model_item = False
     for entry in reversed(history.entries):
-        if entry.native and _is_reasoning(entry) and not is_followed:
+        if entry.native and _is_reasoning(entry) and not next_is_native_model_item:
             entry.native = ""
-        is_followed = bool(entry.native) and entry.role == ROLE_ASSISTANT
+        next_is_native_model_item = bool(entry.native) and entry.role == ROLE_ASSISTANT
 
 
 def _detach_from_lost_reasoning(history: History) -> None:
-    is_lost = has_begun = False
+    """Remove the `id` from each item of a response whose reasoning item will not be sent."""
+    reasoning_is_lost = response_has_begun = False
     for entry in history.entries:
         if _is_reasoning(entry):
-            is_lost, has_begun = entry.origin == "openai" and not entry.native, False
+            reasoning_is_lost, response_has_begun = (
+                entry.origin == "openai" and not entry.native,
+                False,
+            )
             continue
         if entry.follows_removed_reasoning:
-            is_lost, has_begun = True, False
+            reasoning_is_lost, response_has_begun = True, False
         if entry.role != ROLE_ASSISTANT:
-            # Another writer's message may have come between the reasoning and its items.
-            is_lost = is_lost and not has_begun
+            # A message that is not the model's ends the response. But if no item has followed the
+            # reasoning yet, another writer's message came in between, and the items are to come.
+            reasoning_is_lost = reasoning_is_lost and not response_has_begun
             continue
-        has_begun = True
-        if not (is_lost and entry.native and entry.item.get("id")):
+        response_has_begun = True
+        if not (reasoning_is_lost and entry.native and entry.item.get("id")):
             continue
         if entry.item.get("type") in ("function_call", "custom_tool_call"):
             entry.native = edit(entry.native, id=None)
-            history.adapted(entry, "the item's id was removed along with its reasoning")
+            history.note_adapted(entry, "the item's id was removed along with its reasoning")
         else:
-            # Every other kind of item must have an id.
+            # OpenAI requires an id on the other item types, so write this one from its parts.
             history.rebuild(entry, "its reasoning is gone")

@@ -1,4 +1,4 @@
-"""Seeded random conversations, spelt as each provider spells them, without the code under test."""
+"""Generates random conversations in each provider's JSON, without using the code under test."""
 
 import base64
 import itertools
@@ -10,11 +10,16 @@ from memorystore.v1.message_pb2 import Native
 PNG = b"\x89PNG\r\n\x1a\n\xfb\xff"
 PNG_BASE64 = base64.b64encode(PNG).decode()
 PNG_URL = f"data:image/png;base64,{PNG_BASE64}"
+# Endings for texts that are easy to get wrong when JSON is escaped or cut as text.
 AWKWARD = ["", ' "quoted" \\', "\n\t", "\x00", " 日本語 😀", " \\ud83d", ' {"role":"user"}']
 
 
 class Author:
-    """Writes turns. Every text holds a word of its own, such as `w7w`, and `words` lists them."""
+    """Generates the turns of a conversation from a seeded random number generator.
+
+    Every text starts with a unique word such as `w7w`. `words` lists them, so that a test can check
+    that each text is rendered exactly once.
+    """
 
     def __init__(self, rng):
         self.rng = rng
@@ -26,9 +31,11 @@ class Author:
         return self.words[-1] + self.rng.choice(AWKWARD)
 
     def maybe(self, *values):
+        """Return the values as a list 40% of the time, and otherwise an empty list."""
         return list(values) if self.rng.random() < 0.4 else []
 
     def turn(self, format):
+        """Return the messages of one turn: the user's, up to two steps with tools, an answer."""
         speaker = SPEAKERS[format](self)
         items = speaker.user()
         for _ in range(self.rng.randrange(3)):
@@ -43,6 +50,12 @@ class Author:
 
 
 class Speaker:
+    """The base of the classes that generate one format's items.
+
+    Each has three methods that return a list of items: `user` for the start of a turn, `step` for
+    tool calls with the given ids and their results, and `answer` for the final response.
+    """
+
     def __init__(self, author):
         self.text, self.maybe, self.rng = author.text, author.maybe, author.rng
         self.numbers = author.numbers
@@ -52,6 +65,8 @@ class Speaker:
 
 
 class Chat(Speaker):
+    """Generates messages of OpenAI's Chat Completions API."""
+
     def user(self):
         image = {"type": "image_url", "image_url": {"url": PNG_URL}}
         audio = {"type": "input_audio", "input_audio": {"data": "UklGRg==", "format": "wav"}}
@@ -71,6 +86,8 @@ class Chat(Speaker):
 
 
 class Responses(Speaker):
+    """Generates items of OpenAI's Responses API."""
+
     def user(self):
         image = {"type": "input_image", "detail": "low", "image_url": "https://example.com/a.png"}
         file = {"type": "input_file", "file_id": "file-abc"}
@@ -78,6 +95,10 @@ class Responses(Speaker):
         return [{"role": "user", "content": [text, *self.maybe(image), *self.maybe(file)]}]
 
     def response(self, items):
+        """Give the items ids, and sometimes put a reasoning item first.
+
+        An id such as `item5_after_rs4` tells providers.py which reasoning item it depends on.
+        """
         reasoning = {"type": "reasoning", "id": f"rs{next(self.numbers)}", "summary": []}
         reasoning = self.maybe(reasoning | {"encrypted_content": "openai+secret"})
         link = f"_after_{reasoning[0]['id']}" if reasoning else ""
@@ -105,6 +126,8 @@ class Responses(Speaker):
 
 
 class Anthropic(Speaker):
+    """Generates messages of Anthropic's Messages API."""
+
     def image(self):
         source = {"type": "base64", "media_type": "image/png", "data": PNG_BASE64}
         return self.maybe({"type": "image", "source": source})
@@ -141,6 +164,8 @@ class Anthropic(Speaker):
 
 
 class Gemini(Speaker):
+    """Generates the `contents` of Google's Gemini API."""
+
     def user(self):
         image = {"inlineData": {"mimeType": "image/png", "data": PNG_BASE64}}
         video = {"file_data": {"mime_type": "video/mp4", "file_uri": "gs://bucket/a.mp4"}}
@@ -173,7 +198,7 @@ SPEAKERS = {
 
 
 def any_message(rng):
-    """A message of parts that need make no sense: any part in any role, ids that collide."""
+    """Return a random message that may be nonsense, with any part in any role and repeated ids."""
     call_id = rng.choice(["", "a", "b", "a b", "x" * 70])
     name = rng.choice(["", "look", "look up"])
     plain = [

@@ -1,4 +1,8 @@
-"""What each provider accepts: its SDK's request types, and the rules that types cannot state."""
+"""Stand-ins for the providers, which check whether a rendered request would be accepted.
+
+Each validates the request against the types of the provider's SDK, and then asserts the rules that
+types cannot express, such as that a tool result follows its call.
+"""
 
 import json
 import re
@@ -17,25 +21,29 @@ NAME = re.compile(r"[a-zA-Z0-9_-]+")
 
 
 def accepted(format, rendered_json):
-    """The parsed request, once it has passed every check. The newest calls may be pending."""
+    """Assert that the provider would accept a rendered request, and return the request parsed.
+
+    The newest tool calls may lack results, because a window can end with calls that are pending.
+    """
     request = json.loads(rendered_json)
-    json.dumps(request, ensure_ascii=False, allow_nan=False).encode()  # As the SDKs send it.
+    # Encode the request as the SDKs do, which fails on NaN and on lone surrogates.
+    json.dumps(request, ensure_ascii=False, allow_nan=False).encode()
     CHECKS[format](request)
     return request
 
 
-def forced(value):
-    """Pydantic validates an Iterable only as it is read."""
+def materialized(value):
+    """Turn nested iterators into lists, because pydantic validates an Iterable only when read."""
     if isinstance(value, dict):
-        return {key: forced(each) for key, each in value.items()}
+        return {key: materialized(each) for key, each in value.items()}
     if isinstance(value, list | Iterator):
-        return [forced(each) for each in value]
+        return [materialized(each) for each in value]
     return value
 
 
 def check_type(adapter, value):
-    # Validation drops unknown keys, so equality shows that there are none.
-    assert forced(adapter.validate_python(value)) == value
+    # Validation drops unknown keys, so an equal result also proves that the value has none.
+    assert materialized(adapter.validate_python(value)) == value
 
 
 def check_chat(request):
@@ -77,7 +85,7 @@ def check_responses(request):
         if kind == "reasoning":
             assert index + 1 < len(items), "reasoning without its following item"
             assert "id" in items[index + 1], "reasoning without its following item"
-        # The tests' items name their reasoning item in their id.
+        # In these tests, an id that ends in `_after_X` marks an item that needs reasoning item X.
         if needed := item.get("id", "").partition("_after_")[2]:
             assert any(each.get("id") == needed for each in items[:index]), "its reasoning is gone"
 
@@ -87,7 +95,8 @@ def check_anthropic(request):
     if "system" in request:
         check_type(ANTHROPIC_MESSAGE, {"role": "system", "content": request["system"]})
     assert [message["role"] for message in request["messages"][:1]] != ["assistant"]
-    turns = []  # The API joins neighbours of one role.
+    # Anthropic merges consecutive messages of the same role, so the rules apply after merging.
+    turns = []
     for message in request["messages"]:
         check_type(ANTHROPIC_MESSAGE, message)
         content = message["content"]

@@ -1,4 +1,4 @@
-"""What is refused at the write, and that nothing else can make a read fail."""
+"""Invalid native JSON is refused when it is written, and whatever is accepted can be rendered."""
 
 import json
 import random
@@ -107,7 +107,7 @@ def test_of_a_repeated_key_the_last_counts():
 
 
 def damaged(value, rng):
-    """The same JSON with values of the wrong type, and missing ones, here and there."""
+    """Return a copy of a JSON value with random members removed or replaced by the wrong type."""
     if rng.random() < 0.12:
         return rng.choice(
             [None, True, 0, 1.5, "", "é", "\ud83d", "data:", [], [1], [{}], {}, {"": 1}]
@@ -132,7 +132,8 @@ def test_any_object_is_accepted_and_every_read_of_it_succeeds(source):
             assert estimate_tokens(message) > 0
             has_reasoning = any(part.HasField("reasoning") for part in message.parts)
             if has_reasoning and (rest := without_reasoning(message)):
-                messages.append(rest)  # Its parts are checked against its native below.
+                # `window_of` below fails if this copy's parts and native JSON disagree.
+                messages.append(rest)
         for target in KNOWN_FORMATS:
             window = window_of(target, *messages, system_message=rng.choice([None, *messages]))
             assert isinstance(json.loads(window.rendered_json), dict)

@@ -1,4 +1,4 @@
-"""Every format written and every format read, on random conversations."""
+"""Converts random conversations from every format to every format."""
 
 import json
 import random
@@ -11,6 +11,7 @@ from tests.unit.formats.providers import accepted
 from tests.unit.formats.windows import window_of
 
 SEEDS = range(25)
+# The reasoning signature that conversations.py uses in each format. No other format may get it.
 SECRETS = {
     "openai.responses": "openai+secret",
     "anthropic": "anthropic+secret",
@@ -25,6 +26,7 @@ def conversation(seed, formats):
 
 
 def check_crossing(target, messages, words):
+    """Assert that `target` gets a valid request: all texts and images, no foreign signature."""
     rendered = window_of(target, *messages).rendered_json
     accepted(target, rendered)
     assert [word for word in words if rendered.count(word) != 1] == []
@@ -63,7 +65,7 @@ def test_the_same_format_comes_back_byte_for_byte_with_no_notes(format):
 @pytest.mark.parametrize("target", KNOWN_FORMATS)
 @pytest.mark.parametrize("source", KNOWN_FORMATS)
 def test_a_longer_window_starts_as_the_shorter_one_did(source, target):
-    """Otherwise providers' prompt caches would miss."""
+    """Providers cache prompts by prefix, so a new turn must not change how older ones render."""
     short, _ = conversation(1, [source] * 2)
     long, _ = conversation(1, [source] * 3)
     start = window_of(target, *short).rendered_json.removesuffix("]}")

@@ -1,4 +1,4 @@
-"""The stand-ins for the providers refuse what the providers refuse."""
+"""Checks that the stand-ins in providers.py can fail, by giving them invalid requests."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The role and parts that each format's messages get."""
+"""Checks the role and the parts that are read from each format's native JSON."""
 
 import pytest
 from google.genai import types
@@ -8,6 +8,7 @@ from tests.unit.formats.conversations import PNG, PNG_BASE64, PNG_URL
 from tests.unit.formats.windows import stored
 
 IMAGE = Media(mime_type="image/png", data=PNG)
+# Tool arguments whose text would change if they were parsed and serialised again.
 EXACT = '{"z":9007199254740993, "a":1.10}'
 
 

@@ -1,4 +1,4 @@
-"""The reasoning filter, and the items that OpenAI accepts only together with their reasoning."""
+"""Checks how reasoning is removed, and what happens to OpenAI's items that depend on it."""
 
 import json
 
@@ -93,7 +93,8 @@ def test_thinking_without_text_is_sent_only_when_its_kind_is_known():
     ]
     call = {"type": "tool_use", "id": "a", "name": "f", "input": {}}
     step = stored("anthropic", {"role": "assistant", "content": [*hidden, call]}), tool_result("a")
-    # The repeated id has the second response written from its parts.
+    # The second response repeats a call id, so it is rebuilt from its parts. Its stored JSON still
+    # shows the type of each thinking block. The next window has only parts to go by.
     window = window_of("anthropic", user("Hi"), *step, *step)
     assert accepted("anthropic", window.rendered_json)["messages"][3]["content"][:2] == hidden
     window = window_of("anthropic", user("Hi"), assistant(*step[0].parts))

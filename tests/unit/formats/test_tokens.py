@@ -1,4 +1,4 @@
-"""The token estimate. tests/load/token_error.py measures it on far more text."""
+"""Checks the token estimate on a few samples. tests/load/token_error.py measures it on more."""
 
 import pytest
 

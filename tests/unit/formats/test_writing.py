@@ -1,4 +1,4 @@
-"""How a window is made to fit each provider, and what it then says in its notes."""
+"""Checks how a window is adapted to each provider's rules, and the notes that report it."""
 
 import json
 
@@ -27,11 +27,13 @@ every_format = pytest.mark.parametrize("format", KNOWN_FORMATS)
 
 
 def request(format, *messages, **fields):
+    """Render the messages, check that the provider accepts them, and return (request, notes)."""
     window = window_of(format, *messages, **fields)
     return accepted(format, window.rendered_json), notes_of(window)
 
 
 def step(id="a", arguments="{}", result="1", **fields):
+    """Return a tool call and its result, as two messages."""
     call = ToolCall(id=id, name="f", arguments=arguments)
     return assistant(call), tool_result(id, result, tool_name="f", **fields)
 
