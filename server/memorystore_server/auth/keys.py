@@ -1,4 +1,7 @@
-"""API keys, and the file that holds their hashes: one JSON object a line."""
+"""API keys, and the key file that `memorystore keys` edits and the server reads.
+
+The file has one line of JSON for each key, with the key's hash but never the key itself.
+"""
 
 import hashlib
 import hmac
@@ -20,15 +23,19 @@ from memorystore_server.auth.names import NAME_RULE, is_name
 from memorystore_server.errors import SetupError
 from memorystore_server.model.access import Caller
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-# A key is the prefix, its id, an underscore and 256 random bits, so a fast hash is enough.
+# A key is "msk_", an id of 12 hex digits, "_" and a secret of 256 random bits. A secret that long
+# cannot be guessed, so plain SHA-256 protects it and no slow password hash is needed.
 PREFIX = "msk_"
-_ID = slice(len(PREFIX), len(PREFIX) + 12)
+_ID_SLICE = slice(len(PREFIX), len(PREFIX) + 12)
+# A server checks the key file for changes at most this often.
 _RECHECK_SECONDS = 0.05
 
 
 class KeyEntry(NamedTuple):
+    """One line of the key file. `sha256` is the hash of the whole key, in hex."""
+
     id: str
     tenant: str
     read_only: bool
@@ -37,18 +44,19 @@ class KeyEntry(NamedTuple):
 
 
 def add_key(path: Path, tenant: str, *, read_only: bool = False) -> str:
-    """Return a new key, which only the caller ever sees."""
+    """Create a key, add its hash to the file, and return the key, which is not stored anywhere."""
     if not is_name(tenant):
         raise SetupError(f"--tenant must be {NAME_RULE}")
     key = f"{PREFIX}{secrets.token_hex(6)}_{secrets.token_hex(32)}"
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     with _editing(path, may_create=True) as entries:
-        entries[key[_ID]] = KeyEntry(key[_ID], tenant, read_only, now, _hash(key))
+        entries[key[_ID_SLICE]] = KeyEntry(key[_ID_SLICE], tenant, read_only, now, _hash(key))
     return key
 
 
 def revoke_key(path: Path, id_or_key: str) -> KeyEntry:
-    key_id = id_or_key[_ID] if id_or_key.startswith(PREFIX) else id_or_key
+    """Remove a key from the file, given its id or the whole key, and return its entry."""
+    key_id = id_or_key[_ID_SLICE] if id_or_key.startswith(PREFIX) else id_or_key
     with _editing(path, may_create=False) as entries:
         if key_id not in entries:
             raise SetupError(f"{path} has no key with that id; see: memorystore keys list")
@@ -56,8 +64,9 @@ def revoke_key(path: Path, id_or_key: str) -> KeyEntry:
 
 
 def read_keys(path: Path) -> dict[str, KeyEntry]:
+    """Return the file's entries by id. An unreadable file or a damaged line is a `SetupError`."""
     try:
-        entries, bad_lines = _parse(path)
+        entries, bad_lines = _parse_file(path)
     except OSError as error:
         raise SetupError(f"cannot read the key file {path}: {error.strerror}") from error
     if bad_lines:
@@ -69,36 +78,44 @@ def read_keys(path: Path) -> dict[str, KeyEntry]:
 
 
 class KeyRing:
-    """The keys in force. Only a sound line of the file as it is now lets a caller in."""
+    """A running server's copy of the key file, reloaded whenever the file changes.
+
+    At start-up, an unreadable or damaged file is an error. Later the server keeps running and fails
+    closed: a damaged line grants nothing, and while the file is unreadable no key works.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         read_keys(path)
+        # For each key id, the key's hash and the caller that it stands for.
         self._keys: dict[str, tuple[str, Caller]] = {}
+        # The file's inode, size and times when it was last read. If that read failed, this is the
+        # errno instead, so that a lasting failure is logged only once.
         self._version: object = None
         self._next_check = 0.0
 
     def find(self, key: str) -> Caller | None:
+        """Return the caller that a key stands for, or None if the key is unknown or revoked."""
         if (now := time.monotonic()) >= self._next_check:
             self._next_check = now + _RECHECK_SECONDS
-            self._follow_file()
-        found = self._keys.get(key[_ID])
+            self._reload_if_changed()
+        found = self._keys.get(key[_ID_SLICE])
         return found[1] if found and hmac.compare_digest(found[0], _hash(key)) else None
 
-    def _follow_file(self) -> None:
+    def _reload_if_changed(self) -> None:
         try:
             status = self._path.stat()
             version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             if version == self._version:
                 return
-            entries, bad_lines = _parse(self._path)
+            entries, bad_lines = _parse_file(self._path)
         except OSError as error:
             if self._version != error.errno:
-                log.error("no key is accepted: cannot read %s: %s", self._path, error.strerror)
+                logger.error("no key is accepted: cannot read %s: %s", self._path, error.strerror)
             self._version, self._keys = error.errno, {}
             return
         if bad_lines:
-            log.error("line %d of %s is damaged, and grants nothing", bad_lines[0], self._path)
+            logger.error("line %d of %s is damaged, and grants nothing", bad_lines[0], self._path)
         self._version = version
         self._keys = {
             entry.id: (entry.sha256, Caller(entry.tenant, read_only=entry.read_only))
@@ -110,14 +127,14 @@ def _hash(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()
 
 
-def _parse(path: Path) -> tuple[dict[str, KeyEntry], list[int]]:
-    """Return the entries by id, and the numbers of the lines that hold none."""
+def _parse_file(path: Path) -> tuple[dict[str, KeyEntry], list[int]]:
+    """Return the valid entries by id, and the numbers of the damaged lines."""
     entries, bad_lines = {}, []
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
             if text := line.decode("utf-8-sig").strip():
                 entry = KeyEntry(**json.loads(text))
-                if not _is_sound(entry) or entry.id in entries:
+                if not _is_valid(entry) or entry.id in entries:
                     raise ValueError
                 entries[entry.id] = entry
         except (ValueError, TypeError, RecursionError):
@@ -125,7 +142,7 @@ def _parse(path: Path) -> tuple[dict[str, KeyEntry], list[int]]:
     return entries, bad_lines
 
 
-def _is_sound(entry: KeyEntry) -> bool:
+def _is_valid(entry: KeyEntry) -> bool:
     return bool(
         re.fullmatch("[0-9a-f]{12}", entry.id)
         and re.fullmatch("[0-9a-f]{64}", entry.sha256)
@@ -137,21 +154,28 @@ def _is_sound(entry: KeyEntry) -> bool:
 
 @contextmanager
 def _editing(path: Path, *, may_create: bool) -> Iterator[dict[str, KeyEntry]]:
+    """Lock the key file, yield its entries for the block to change, and write them back."""
     target = Path(os.path.realpath(path))
     try:
         with _locked(target.parent):
             entries = {} if may_create and not target.exists() else read_keys(path)
             yield entries
-            _replace(target, "".join(json.dumps(e._asdict()) + "\n" for e in entries.values()))
+            _write_atomically(
+                target, "".join(json.dumps(e._asdict()) + "\n" for e in entries.values())
+            )
     except OSError as error:
         raise SetupError(f"cannot write the key file {path}: {error.strerror}") from error
-    # After this, every server that reads the file decides its next call by the new content.
+    # Wait out the servers' check interval, so that the change is in force when the command returns.
     time.sleep(_RECHECK_SECONDS)
 
 
 @contextmanager
 def _locked(directory: Path) -> Iterator[None]:
-    """Without a lock, one command could write back a key that another has just revoked."""
+    """Hold an exclusive lock on the key file's directory, and sync the directory afterwards.
+
+    Without the lock, one command could write back a key that another has just revoked. The file
+    itself cannot carry the lock, because each edit replaces it. On Windows this does nothing.
+    """
     if sys.platform == "win32":
         yield
         return
@@ -166,17 +190,18 @@ def _locked(directory: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _replace(path: Path, text: str) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")  # Mode 0600.
+def _write_atomically(path: Path, text: str) -> None:
+    """Replace a file by renaming a complete copy over it. The new file has mode 0600."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "w", encoding="utf-8") as file:
             file.write(text)
             file.flush()
             os.fsync(descriptor)
         if sys.platform != "win32":
-            # When root edits the file, the server's user must still be able to read it.
+            # Keep the file's owner, so that the server can still read it after root edits it.
             with suppress(FileNotFoundError, PermissionError):
-                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
-        os.replace(draft, path)
+                os.chown(temporary, path.stat().st_uid, path.stat().st_gid)
+        os.replace(temporary, path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)

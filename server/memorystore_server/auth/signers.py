@@ -1,4 +1,9 @@
-"""The public keys that tokens are checked against. A key decides its algorithms, never a token."""
+"""The public keys that JWT signatures are verified with, from a PEM file or from a JWKS URL.
+
+`PemSigner` and `PublishedSigners` have the same methods, so either can be used. The allowed
+algorithms follow from the type of the key, never from the token's own `alg` header. Otherwise a
+forger could choose `none`, or HMAC with the public key as its secret.
+"""
 
 import asyncio
 import json
@@ -19,23 +24,27 @@ from yarl import URL
 from memorystore_server.errors import SetupError
 from memorystore_server.hosts import is_loopback
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 300
 _COOLDOWN_SECONDS = 5
-_FETCH_SECONDS = 5
-_MAX_SET_BYTES = 1 << 20
-_CURVES = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
-_USABLE = "RSA of at least 2048 bits, P-256, P-384, P-521, Ed25519 or Ed448"
+_FETCH_TIMEOUT_SECONDS = 5
+_MAX_JWKS_BYTES = 1 << 20
+_ALGORITHM_BY_CURVE = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
+_SUPPORTED_KEYS = "RSA of at least 2048 bits, P-256, P-384, P-521, Ed25519 or Ed448"
 
 
 class Signer(NamedTuple):
+    """A public key of the token issuer, the algorithms allowed with it, and its `kid` if any."""
+
     key: Any
     algorithms: list[str]
     id: str | None = None
 
 
 class PemSigner:
+    """The single key of `--jwt-public-key`. It is read once, and tried whatever a token's `kid`."""
+
     def __init__(self, path: Path) -> None:
         try:
             key = load_pem_public_key(path.read_bytes())
@@ -44,7 +53,7 @@ class PemSigner:
         except (ValueError, UnsupportedAlgorithm) as error:
             raise SetupError(f"--jwt-public-key {path} is not a public key in PEM") from error
         if not (algorithms := _algorithms_of(key)):
-            raise SetupError(f"--jwt-public-key {path} must be {_USABLE}")
+            raise SetupError(f"--jwt-public-key {path} must be {_SUPPORTED_KEYS}")
         self._signers = [Signer(key, algorithms)]
 
     async def open(self) -> None:
@@ -53,12 +62,16 @@ class PemSigner:
     async def keep_fresh(self) -> None:
         pass
 
-    async def named(self, key_id: str | None) -> list[Signer]:
+    async def candidates(self, key_id: str | None) -> list[Signer]:
         return self._signers
 
 
 class PublishedSigners:
-    """A JWKS. While it cannot be fetched, the keys that it held last stay in force."""
+    """The keys that the issuer publishes at `--jwt-jwks-url`, as a JSON Web Key Set (JWKS).
+
+    They are fetched at start-up, periodically, and when a token names an unknown key. If a later
+    fetch fails, the previous keys stay in force. `on_change` is called when the keys have changed.
+    """
 
     def __init__(self, url: str, on_change: Callable[[], None]) -> None:
         try:
@@ -70,7 +83,7 @@ class PublishedSigners:
             raise SetupError("--jwt-jwks-url must be an https:// URL, or http:// on loopback")
         self._on_change = on_change
         self._signers: list[Signer] = []
-        self._fetching = asyncio.Lock()
+        self._fetch_lock = asyncio.Lock()
         self._next_fetch = 0.0
 
     async def open(self) -> None:
@@ -81,23 +94,31 @@ class PublishedSigners:
             await asyncio.sleep(_REFRESH_SECONDS)
             await self._refresh()
 
-    async def named(self, key_id: str | None) -> list[Signer]:
+    async def candidates(self, key_id: str | None) -> list[Signer]:
+        """Return the keys with a token's `kid`, or all keys if the token has none.
+
+        If no key matches, the issuer may have added one, so the set is refreshed first.
+        """
         if not self._matching(key_id):
-            await self._refresh()  # The issuer may have a new key.
+            await self._refresh()
         return self._matching(key_id)
 
     def _matching(self, key_id: str | None) -> list[Signer]:
         return [signer for signer in self._signers if key_id in (None, signer.id)]
 
     async def _refresh(self) -> None:
-        """Callers share one fetch, and made-up key ids cannot flood the issuer."""
-        async with self._fetching:
+        """Fetch the keys again, unless the last refresh ended less than a cooldown ago.
+
+        Concurrent requests wait on the lock and so share one fetch. The cooldown keeps tokens with
+        made-up key ids from flooding the issuer with requests.
+        """
+        async with self._fetch_lock:
             if time.monotonic() < self._next_fetch:
                 return
             try:
                 signers = await self._fetch()
             except SetupError as error:
-                log.warning("%s", error)
+                logger.warning("%s", error)
                 return
             finally:
                 self._next_fetch = time.monotonic() + _COOLDOWN_SECONDS
@@ -119,29 +140,32 @@ class PublishedSigners:
         else:
             if signers:
                 return signers
-            cause = f"it has no signing key that is {_USABLE}"
-        # The rest of the URL may hold a secret.
+            cause = f"it has no signing key that is {_SUPPORTED_KEYS}"
+        # The message names only the host, because the rest of the URL may hold a secret.
         raise SetupError(f"cannot use --jwt-jwks-url at {self._url.host}: {cause}")
 
     async def _download(self) -> bytes:
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_FETCH_SECONDS)) as session,
-            # A redirect could lead away from TLS.
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_FETCH_TIMEOUT_SECONDS)) as session,
+            # Redirects are not followed, because one could lead to an unencrypted URL.
             session.get(self._url, allow_redirects=False) as response,
         ):
             if response.status != 200:
                 raise aiohttp.ClientResponseError(response.request_info, (), status=response.status)
             try:
-                await response.content.readexactly(_MAX_SET_BYTES + 1)
-            except asyncio.IncompleteReadError as whole:
-                return whole.partial
+                # Ask for one byte more than the limit. A body within the limit ends early, and the
+                # exception then holds all of it.
+                await response.content.readexactly(_MAX_JWKS_BYTES + 1)
+            except asyncio.IncompleteReadError as end_of_body:
+                return end_of_body.partial
             raise ValueError
 
 
 def _signers_in(key_set: Any) -> list[Signer]:
+    """Return the usable signing keys of a parsed JWKS."""
     signers = []
     for entry in key_set["keys"]:
-        # A set may also hold keys for other uses, and of kinds that PyJWT does not know.
+        # Skip keys that are malformed, are for encryption, or have a type unknown to PyJWT.
         with suppress(jwt.PyJWTError, ValueError, TypeError, KeyError, NotImplementedError):
             if isinstance(entry, dict) and entry.get("use", "sig") == "sig":
                 key = jwt.PyJWK(entry).key
@@ -151,10 +175,11 @@ def _signers_in(key_set: Any) -> list[Signer]:
 
 
 def _algorithms_of(key: object) -> list[str]:
+    """Return the JWT algorithms allowed with a key. A weak or unsupported key has none."""
     if isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048:
         return ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
-    if isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _CURVES:
-        return [_CURVES[key.curve.name]]
+    if isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _ALGORITHM_BY_CURVE:
+        return [_ALGORITHM_BY_CURVE[key.curve.name]]
     if isinstance(key, ed25519.Ed25519PublicKey | ed448.Ed448PublicKey):
         return ["EdDSA"]
     return []

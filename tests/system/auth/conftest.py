@@ -1,3 +1,5 @@
+"""Fixtures for a server that requires credentials, with an API key and a JWT issuer for it."""
+
 import pytest
 
 from memorystore_server import running
@@ -22,7 +24,7 @@ def key(keys_file):
 
 @pytest.fixture
 def server(issuer, keys_file, key, tmp_path):
-    """It takes keys and tokens, and `key` and the issuer's tokens are of one tenant."""
+    """A server that takes both API keys and JWTs. `key` and `issuer` are for the same tenant."""
     settings = {"keys_file": keys_file, "jwt_tenant_claim": "org", **issuer.settings(tmp_path)}
     with running(http_listen="127.0.0.1:0", **settings) as started:
         yield started

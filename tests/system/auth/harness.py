@@ -1,4 +1,4 @@
-"""An issuer of tokens, and ways to call a server with a credential."""
+"""A JWT issuer for tests, and helpers that call a server with a credential."""
 
 import http.client
 import json
@@ -21,6 +21,8 @@ ISSUER = {"jwt_issuer": "https://issuer.test", "jwt_audience": "memorystore"}
 
 
 class Issuer:
+    """An identity provider with one key pair, which signs tokens. `id` is the key's `kid`."""
+
     def __init__(self, key=None, algorithm="ES256", id=None):
         self.key = key or ec.generate_private_key(ec.SECP256R1())
         self.algorithm, self.id = algorithm, id
@@ -29,6 +31,7 @@ class Issuer:
         )
 
     def settings(self, directory):
+        """Write the public key to a file, and return the server settings that trust it."""
         (path := directory / "issuer.pem").write_bytes(self.pem)
         return {"jwt_public_key": path, **ISSUER}
 
@@ -43,14 +46,14 @@ class Issuer:
 
 
 def claims(sub="ann", **changes):
-    """Claims that pass. None leaves one out."""
+    """Return valid JWT claims with `changes` applied. A value of None removes that claim."""
     usual = {"iss": ISSUER["jwt_issuer"], "aud": "memorystore", "exp": int(time.time()) + 600}
     merged = usual | {"sub": sub, "org": "acme"} | changes
     return {name: value for name, value in merged.items() if value is not None}
 
 
 class Caller(Api):
-    """Sends these `authorization` headers with each call."""
+    """An `Api` that sends the given `authorization` headers with each call."""
 
     def __init__(self, address, *headers):
         super().__init__(address)
@@ -66,6 +69,7 @@ def bearer(server, credential):
 
 
 def outcome(server, credential):
+    """Make one read with a credential, and return the name of its gRPC status, such as "OK"."""
     with closing(bearer(server, credential)) as caller:
         try:
             caller.GetConversation(conversation_id="any")
@@ -76,12 +80,14 @@ def outcome(server, credential):
 
 @contextmanager
 def failing(code):
+    """Expect the block to raise a gRPC error whose status has this name."""
     with pytest.raises(grpc.RpcError) as caught:
         yield caught
     assert caught.value.code().name == code, caught.value.details()
 
 
 def fetch(server, path, credential=None, method="GET", tls=None, body=None):
+    """Send one request to the server's HTTP port, and return its status, headers and text."""
     if tls:
         connection = http.client.HTTPSConnection(server.http_address, timeout=30, context=tls)
     else:
@@ -95,6 +101,7 @@ def fetch(server, path, credential=None, method="GET", tls=None, body=None):
 
 
 def eventually(check):
+    """Wait until `check` returns true, and fail if that takes over 30 seconds."""
     give_up = time.monotonic() + 30
     while not check():
         assert time.monotonic() < give_up, "the awaited state never came"
@@ -103,7 +110,11 @@ def eventually(check):
 
 @contextmanager
 def publishing(*issuers):
-    """A JWKS on loopback, whose `keys`, `status` and `answering` a test may change."""
+    """Serve the issuers' keys as a JWKS on loopback, and yield an object that controls the site.
+
+    A test can change its `keys` and HTTP `status`, or clear `answering` to make requests hang.
+    `fetches` counts the requests, and `settings` makes a server use the site.
+    """
     site = SimpleNamespace(
         keys=[issuer.jwk() for issuer in issuers],
         status=200,
@@ -113,6 +124,8 @@ def publishing(*issuers):
     site.answering.set()
 
     class Handler(BaseHTTPRequestHandler):
+        """Answers every GET with the site's current status and keys."""
+
         def do_GET(self):
             site.fetches += 1
             site.answering.wait(30)

@@ -1,4 +1,8 @@
-"""Walks the descriptor, so that a new RPC fails here until it is shown to be guarded."""
+"""Checks that every RPC enforces authentication and access control.
+
+The list of RPCs comes from the service descriptor, so a new RPC fails these tests until
+`Target.call` has a request for it. One that only reads must also be added to `READS`.
+"""
 
 import time
 from contextlib import suppress
@@ -27,7 +31,7 @@ every_rpc = pytest.mark.parametrize("rpc", RPCS)
 
 
 class Target:
-    """Ann's conversation, and for each RPC a valid request that reads or changes it."""
+    """A conversation that Ann owns, with a valid request to read or change it for each RPC."""
 
     def __init__(self, service):
         self._service = service
@@ -207,7 +211,9 @@ def test_an_export_stops_when_its_key_is_revoked(server, key, keys_file):
     for _ in range(20):
         chat.append(user("x" * 2_000_000), owner="ann")
     exporter = bearer(server, other := add_key(keys_file, "acme"))
-    exporter.connect(server.address, [("grpc.http2.bdp_probe", 0)])  # Keeps the buffers small.
+    # Keep gRPC from growing its flow-control window, or the server could send the whole export
+    # before the key is revoked.
+    exporter.connect(server.address, [("grpc.http2.bdp_probe", 0)])
     pages = exporter.ExportOwner(owner="ann")
     next(pages)
     revoke_key(keys_file, other)

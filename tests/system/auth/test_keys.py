@@ -1,3 +1,5 @@
+"""Checks API keys: the `memorystore keys` commands, and how a server follows the key file."""
+
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor

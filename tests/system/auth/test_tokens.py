@@ -1,3 +1,5 @@
+"""Checks which JWTs a server accepts, and how it loads and refreshes the issuer's keys."""
+
 import base64
 import hmac
 import json
@@ -92,7 +94,7 @@ def test_without_a_tenant_claim_the_tenant_is_default(tmp_path, issuer, keys_fil
 
 
 async def test_only_so_many_tokens_are_remembered(tmp_path, issuer, monkeypatch):
-    monkeypatch.setattr(tokens, "_REMEMBERED_TOKENS", 2)
+    monkeypatch.setattr(tokens, "_MAX_CACHED_TOKENS", 2)
     verifier = tokens.Tokens(Config(**issuer.settings(tmp_path)))
     issued = [issuer.token(name) for name in "abc"]
     callers = [await verifier.verify(token) for token in issued]
@@ -162,4 +164,5 @@ def test_unusable_settings_stop_the_start(tmp_path):
 
 def test_keys_are_never_fetched_in_the_clear_from_another_host():
     with pytest.raises(SetupError, match="https://"):
-        signers.PublishedSigners("http://192.0.2.1/keys", print)  # Making one fetches nothing.
+        # The constructor only checks the URL. It sends no request to this address.
+        signers.PublishedSigners("http://192.0.2.1/keys", print)
