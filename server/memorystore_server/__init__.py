@@ -1,7 +1,10 @@
-"""The MemoryStore server.
+"""The MemoryStore server, as a library.
 
-These names are public, with `memorystore_server.engines.protocol`, the errors that it names, and
-each engine's class. All else may change.
+`running` starts a server for a synchronous program or a test, and `Server` does so for an
+asynchronous program. `Config` holds the settings.
+
+The public API is the names exported here, `memorystore_server.engines.protocol` with the errors
+that it names, and each engine's class. Everything else may change between releases.
 """
 
 from memorystore_server.config import Config

@@ -1,4 +1,8 @@
-"""Every setting of the server. Each is a flag of `serve` and a `MEMORYSTORE_*` variable too."""
+"""The server's settings.
+
+cli/settings.py makes a flag and an environment variable from each field of `Config`: `table_name`
+becomes `--table-name` and `MEMORYSTORE_TABLE_NAME`. So a new setting needs no code in cli/.
+"""
 
 import re
 from dataclasses import dataclass, field, fields
@@ -12,30 +16,39 @@ from memorystore_server.errors import SetupError
 Value = TypeVar("Value")
 
 MAX_TTL = timedelta(days=36_500)
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def parse_duration(text: str) -> timedelta:
-    """Read a duration such as `90s`, `15m`, `12h` or `30d`."""
+    """Parse a duration such as `90s`, `15m`, `12h` or `30d`, or raise `ValueError`."""
     if text == "0":
         return timedelta(0)
-    match = re.fullmatch(rf"([0-9]{{1,9}}(?:\.[0-9]+)?)({'|'.join(_UNITS)})", text)
-    if not match or (seconds := float(match[1]) * _UNITS[match[2]]) > MAX_TTL.total_seconds():
+    match = re.fullmatch(rf"([0-9]{{1,9}}(?:\.[0-9]+)?)({'|'.join(_SECONDS_PER_UNIT)})", text)
+    if (
+        not match
+        or (seconds := float(match[1]) * _SECONDS_PER_UNIT[match[2]]) > MAX_TTL.total_seconds()
+    ):
         raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 12h or 30d (up to 36500d)")
     return timedelta(seconds=seconds)
 
 
 def _setting(default: Value, help: str, *, least: Any = None, secret: bool = False) -> Value:
-    """A secret has no flag, because other users can read a process's arguments."""
+    """Declare a field of `Config`, with the help text of its flag and its minimum value, `least`.
+
+    A secret is left out of `repr`. It also gets only an environment variable and no flag, because
+    other users of the machine can read a process's arguments.
+    """
     metadata = {"help": help, "least": least, "secret": secret}
     return field(default=default, repr=not secret, metadata=metadata)
 
 
-_INSTANT = timedelta(milliseconds=1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
+    """All the settings of a server. Invalid values or combinations raise `SetupError`."""
+
     # The database
     db: str = _setting("memorystore.db", "A SQLite file, :memory:, or a database URL.")
     db_user: str | None = _setting(None, "The database user, if not in the URL.")
@@ -47,7 +60,7 @@ class Config:
     )
     busy_timeout: int = _setting(3000, "Milliseconds to wait for SQLite's lock.", least=0)
     connection_timeout: timedelta = _setting(
-        timedelta(seconds=30), "The longest wait for a database connection.", least=_INSTANT
+        timedelta(seconds=30), "The longest wait for a database connection.", least=_MILLISECOND
     )
     pool_size: int = _setting(10, "The most database connections of one process.", least=1)
 
@@ -69,7 +82,9 @@ class Config:
         timedelta(0), "The default life after the last message; 0 is for ever.", least=timedelta(0)
     )
     retention: timedelta | None = _setting(
-        None, "Remove conversations that are idle this long, whatever their ttl.", least=_INSTANT
+        None,
+        "Remove conversations that are idle this long, whatever their ttl.",
+        least=_MILLISECOND,
     )
     retention_schedule: str = _setting("15 3 * * *", "When retention runs: cron, in local time.")
     require_owner: bool = _setting(False, "Refuse to create a conversation without an owner.")
@@ -89,7 +104,7 @@ class Config:
     summarizer_api_key: str | None = _setting(None, "The key for that API.", secret=True)
     summarizer_prompt: str | None = _setting(None, "Replaces the instructions for that model.")
     summarizer_timeout: timedelta = _setting(
-        timedelta(seconds=60), "The longest wait for that model.", least=_INSTANT
+        timedelta(seconds=60), "The longest wait for that model.", least=_MILLISECOND
     )
     summarizer_max_tokens: int = _setting(
         8000, "The most tokens of messages in one request to that model.", least=100
@@ -108,7 +123,7 @@ class Config:
     poll_interval: timedelta = _setting(
         timedelta(milliseconds=250),
         "How often watches look for other processes' writes.",
-        least=_INSTANT,
+        least=_MILLISECOND,
     )
     log_format: Literal["plain", "json"] = _setting("plain", "How logs are written.")
     log_level: Literal["debug", "info", "warning", "error"] = _setting("info", "What is logged.")
@@ -152,6 +167,7 @@ class Config:
             raise SetupError("--jwt-tenant-claim must name a claim")
 
     def engine_options(self) -> EngineOptions:
+        """Return the settings that a storage engine needs."""
         return EngineOptions(
             table_name=self.table_name,
             initialize_schema=self.initialize_schema == "auto",

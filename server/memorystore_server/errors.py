@@ -1,14 +1,14 @@
-"""The errors that callers and operators see.
+"""The errors that the server reports to callers (`StoreError`) and to operators (`SetupError`).
 
-A message names the field, the limit and the way out. It never holds message text, a secret or a
-driver's words.
+An error's text should name the field or flag, the limit that was broken, and how to fix it. It must
+never quote a stored message or a secret, and callers never get a database driver's own error text.
 """
 
 from enum import StrEnum
 
 
 class Reason(StrEnum):
-    """Why a call failed, as `ErrorInfo.reason` spells it."""
+    """Why a call failed. Clients get the value as `ErrorInfo.reason` in the gRPC status details."""
 
     INVALID_FIELD = "INVALID_FIELD"
     LIMIT_EXCEEDED = "LIMIT_EXCEEDED"
@@ -27,7 +27,7 @@ class Reason(StrEnum):
 
 
 class StoreError(Exception):
-    """A call failed for a reason that its caller is told."""
+    """An expected failure of a call. Its reason and its message are sent to the caller."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
@@ -35,7 +35,7 @@ class StoreError(Exception):
 
 
 class StorageUnavailable(StoreError):
-    """The database did not answer, so a commit may or may not have been applied."""
+    """The database did not answer, so it is unknown whether a commit was applied."""
 
     def __init__(self, cause: str = "the database is unavailable") -> None:
         super().__init__(
@@ -45,19 +45,21 @@ class StorageUnavailable(StoreError):
 
 
 class StorageFull(StoreError):
-    """The database has no room, and nothing was changed."""
+    """The database is out of space, and the write changed nothing."""
 
     def __init__(self) -> None:
         super().__init__(Reason.STORAGE_FULL, "the database is full; free some space and try again")
 
 
 class SetupError(Exception):
-    """The server or a command cannot start. The message is one line for the operator."""
+    """The server or a command cannot start or go on. The message is one line for the operator."""
 
 
 def invalid(message: str) -> StoreError:
+    """Return the error for a request field that has an invalid value."""
     return StoreError(Reason.INVALID_FIELD, message)
 
 
 def too_large(message: str) -> StoreError:
+    """Return the error for a request that exceeds a limit on size or count."""
     return StoreError(Reason.LIMIT_EXCEEDED, message)

@@ -1,4 +1,8 @@
-"""The server as the command runs it: one process, or several that share its ports."""
+"""Runs the server for `memorystore serve`: in this process, or in several worker processes.
+
+With `--workers` above 1, this process becomes a supervisor that serves no requests itself. Each
+worker is a complete server, and the kernel spreads connections over them (SO_REUSEPORT).
+"""
 
 import asyncio
 import gc
@@ -30,20 +34,22 @@ if sys.platform == "win32":
 else:
     from uvloop import run
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
-_STOP_SECONDS = 25
-# prometheus_client reads this as it is imported.
+_STOP_TIMEOUT_SECONDS = 25
+# Names the directory through which workers share their metrics. prometheus_client reads the
+# variable when it is imported, so it must be set before the workers start.
 _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 
 def serve_until_stopped(config: Config) -> None:
+    """Serve until SIGINT or SIGTERM arrives, and then shut down gracefully."""
     set_up_logs(config)
     if config.workers > 1:
         _serve_with_workers(config)
     else:
-        run(_until_stopped(lambda: _serve(Server(config))))
+        run(_run_until_stopped(lambda: _serve(Server(config))))
 
 
 async def _serve(server: Server) -> None:
@@ -51,17 +57,22 @@ async def _serve(server: Server) -> None:
         await asyncio.Event().wait()
 
 
-async def _until_stopped(
-    work: Callable[[], Coroutine[Any, Any, None]], lifeline: Connection | None = None
+async def _run_until_stopped(
+    work: Callable[[], Coroutine[Any, Any, None]], pipe: Connection | None = None
 ) -> None:
-    """Cancel the work at a signal, or when the lifeline closes, and wait for it to wind up."""
+    """Run `work`, cancel it at a stop signal, and wait until it has cleaned up.
+
+    A worker passes its pipe to the supervisor, and then also stops when the other end closes.
+    """
     loop = asyncio.get_running_loop()
-    gc.freeze()  # The collector need not look through the imported modules again.
+    # What the imports created lives as long as the process, so exempt it from garbage collection.
+    gc.freeze()
 
     def stop() -> None:
-        if lifeline:
-            loop.remove_reader(lifeline.fileno())
-        if not task.cancelling():  # A second signal must not cut the draining short.
+        if pipe:
+            loop.remove_reader(pipe.fileno())
+        # Cancel only once. A second signal must not interrupt the graceful shutdown.
+        if not task.cancelling():
             task.cancel()
 
     def on_signal(*_: object) -> None:
@@ -71,8 +82,8 @@ async def _until_stopped(
     for number in _STOP_SIGNALS:
         signal.signal(number, on_signal)
     task = loop.create_task(work())
-    if lifeline:
-        loop.add_reader(lifeline.fileno(), stop)
+    if pipe:
+        loop.add_reader(pipe.fileno(), stop)
     with suppress(asyncio.CancelledError):
         await task
 
@@ -97,15 +108,24 @@ def _serve_with_workers(config: Config) -> None:
 
 
 class _Supervisor:
-    """Replaces a worker that dies. One that cannot start ends the whole server."""
+    """Starts the worker processes, replaces any that dies, and stops them all at the end.
+
+    Each worker has a pipe to the supervisor, on which it sends one report: None once it is serving,
+    or the text of the error that kept it from starting. After that, each side watches for the pipe
+    to close. The supervisor then knows that the worker died, and a worker knows that it must stop.
+    A worker that cannot start stops the whole server.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        # A worker reports on its lifeline once, and stops when this end of it closes.
+        # Each worker's process, by the supervisor's end of its pipe.
         self._workers: dict[Connection, BaseProcess] = {}
+        # The pipes of the workers that have not reported yet.
         self._starting: set[Connection] = set()
 
     def run(self) -> None:
+        """Start the workers, and supervise them until a stop signal arrives."""
+        # A signal closes `signaller`, which makes `stopping` readable and so wakes `wait`.
         stopping, signaller = socket.socketpair()
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: signaller.close())
@@ -114,49 +134,53 @@ class _Supervisor:
             for _ in range(self._config.workers):
                 self._start_worker()
             while stopping not in (ready := wait([stopping, *self._workers])):
-                for lifeline in [each for each in self._workers if each in ready]:
-                    self._hear(lifeline)
+                for pipe in [each for each in self._workers if each in ready]:
+                    self._read_report(pipe)
                 if not (self._starting or is_announced):
                     announce(self._config.listen, self._config.http_listen)
                     is_announced = True
 
     def stop(self) -> None:
-        for lifeline in self._workers:
-            lifeline.close()
+        for pipe in self._workers:
+            pipe.close()
         for process in self._workers.values():
-            process.join(_STOP_SECONDS)
+            process.join(_STOP_TIMEOUT_SECONDS)
             if process.is_alive():
-                log.error("worker %d did not stop, and is killed", process.pid)
+                logger.error("worker %d did not stop, and is killed", process.pid)
                 process.kill()
                 process.join()
 
     def _start_worker(self) -> None:
-        context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork.
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_work, args=(self._config, theirs))
-        with theirs:
+        # Start a fresh interpreter, because gRPC does not work reliably in a forked process.
+        context = multiprocessing.get_context("spawn")
+        supervisor_end, worker_end = context.Pipe()
+        process = context.Process(target=_worker_main, args=(self._config, worker_end))
+        with worker_end:
             process.start()
-        self._workers[ours] = process
-        self._starting.add(ours)
+        self._workers[supervisor_end] = process
+        self._starting.add(supervisor_end)
 
-    def _hear(self, lifeline: Connection) -> None:
+    def _read_report(self, pipe: Connection) -> None:
+        """Handle a readable pipe: the worker has either sent its report or exited."""
         try:
-            failure = lifeline.recv()
+            failure = pipe.recv()
         except EOFError:
-            self._replace(lifeline)
+            self._replace_worker(pipe)
             return
         if failure:
             raise SetupError(failure)
-        self._starting.remove(lifeline)
-        log.debug("worker %d serves", self._workers[lifeline].pid)
+        self._starting.remove(pipe)
+        logger.debug("worker %d serves", self._workers[pipe].pid)
 
-    def _replace(self, lifeline: Connection) -> None:
-        process = self._workers.pop(lifeline)
-        lifeline.close()
+    def _replace_worker(self, pipe: Connection) -> None:
+        process = self._workers.pop(pipe)
+        pipe.close()
         process.join()
-        if lifeline in self._starting:
+        if pipe in self._starting:
             raise SetupError(f"a worker ended with status {process.exitcode} as it started")
-        log.error("worker %d ended with status %d; starting another", process.pid, process.exitcode)
+        logger.error(
+            "worker %d ended with status %d; starting another", process.pid, process.exitcode
+        )
         if self._config.http_listen:
             from prometheus_client.multiprocess import mark_process_dead
 
@@ -165,13 +189,17 @@ class _Supervisor:
 
 
 class _Worker(Server):
+    """A `Server` that allows `workers` above 1, and lets the supervisor announce the address."""
+
     _is_worker = True
 
 
-def _work(config: Config, lifeline: Connection) -> None:
+def _worker_main(config: Config, pipe: Connection) -> None:
+    """Run one worker process: serve, and report the outcome of the start to the supervisor."""
+
     def report(failure: str | None) -> None:
         with suppress(ConnectionError):
-            lifeline.send(failure)
+            pipe.send(failure)
 
     async def serve() -> None:
         async with _Worker(config):
@@ -180,9 +208,10 @@ def _work(config: Config, lifeline: Connection) -> None:
 
     set_up_logs(config)
     try:
-        run(_until_stopped(serve, lifeline))
+        run(_run_until_stopped(serve, pipe))
     except SetupError as error:
         report(str(error))
+    # The supervisor normally removes the metrics directory. If it was killed, the workers do.
     parent = multiprocessing.parent_process()
     if config.http_listen and parent and not parent.is_alive():
         shutil.rmtree(os.environ[_METRICS_VARIABLE], ignore_errors=True)

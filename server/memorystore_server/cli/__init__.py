@@ -1,4 +1,7 @@
-"""The `memorystore` command."""
+"""The `memorystore` command. This module collects its subcommands from the modules beside it.
+
+click shows the docstring of a command's function as that command's `--help` text.
+"""
 
 from typing import Any
 
@@ -13,21 +16,22 @@ from memorystore_server.cli.transfer import backup, export_, import_
 from memorystore_server.errors import SetupError, StoreError
 
 
-class _Commands(click.Group):
-    """Reports each foreseen failure in one line."""
+class _OneLineErrorGroup(click.Group):
+    """A click group that reports an expected error in one line, with no traceback or usage text."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
-            error.ctx = None  # With it, click prints the usage first.
+            # click prints the usage text before an error that has a context.
+            error.ctx = None
             raise
         except (SetupError, StoreError) as error:
             raise click.ClickException(str(error)) from error
 
 
 @click.group(
-    cls=_Commands,
+    cls=_OneLineErrorGroup,
     commands=[serve, keys, schema, purge, import_, export_, backup, *inspection.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -1,4 +1,4 @@
-"""Counts in words."""
+"""Formats counts for the commands' output, as in "1 conversation with 3 messages"."""
 
 
 def totals(conversations: int, messages: int) -> str:

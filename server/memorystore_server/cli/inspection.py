@@ -1,4 +1,7 @@
-"""Looking inside a running server, under its access rules."""
+"""The commands `list`, `show`, `tail`, `search`, `delete` and `erase`.
+
+They call a running server through the Python client, so its access rules apply to them.
+"""
 
 from contextlib import suppress
 from itertools import islice
@@ -12,16 +15,16 @@ from memorystore_server.cli.remote import as_dict, echo_json, remote_command
 from memorystore_server.cli.transcript import block, message_block, printable, role_of, time_of
 
 _ROLES = ["user", "assistant", "tool", "developer"]
-_owner = click.option("--owner", default="", help="Only this owner's conversations.")
-_limit = click.option(
+_owner_option = click.option("--owner", default="", help="Only this owner's conversations.")
+_limit_option = click.option(
     "--limit", type=click.IntRange(0), default=50, show_default=True, help="The most; 0 for all."
 )
-_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+_yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
 @remote_command("list")
-@_owner
-@_limit
+@_owner_option
+@_limit_option
 def list_conversations(client: Client, owner: str, limit: int, as_json: bool) -> None:
     """List conversations, the most recently active first."""
     for number, found in enumerate(islice(client.list_conversations(owner=owner), limit or None)):
@@ -44,8 +47,8 @@ def show(client: Client, conversation_id: str, as_json: bool) -> None:
     With --json, the first line holds the conversation and its slots, and each further line a
     message and whether it is in the window.
     """
-    head = client.get_window(conversation_id)
-    conversation, window = _existing(head.conversation), head.window
+    response = client.get_window(conversation_id)
+    conversation, window = _require_existing(response.conversation), response.window
     in_window = {message.sequence for message in window.messages}
     if as_json:
         slots = {
@@ -62,7 +65,8 @@ def show(client: Client, conversation_id: str, as_json: bool) -> None:
             click.echo(_summary_block(window.summary, "* "))
     for message in client.list_messages(conversation_id):
         if message.sequence > conversation.last_sequence:
-            break  # It was written after the window was read.
+            # This message was appended after the window was read, so its mark is not known.
+            break
         if as_json:
             echo_json({"message": as_dict(message), "in_window": message.sequence in in_window})
         else:
@@ -83,10 +87,10 @@ def show(client: Client, conversation_id: str, as_json: bool) -> None:
 def tail(client: Client, conversation_id: str, count: int, as_json: bool) -> None:
     """Print a conversation's messages as they are written, until Ctrl-C."""
     with suppress(KeyboardInterrupt):
-        _follow(client, conversation_id, count, as_json)
+        _print_events(client, conversation_id, count, as_json)
 
 
-def _follow(client: Client, conversation_id: str, count: int, as_json: bool) -> None:
+def _print_events(client: Client, conversation_id: str, count: int, as_json: bool) -> None:
     summary, system_message = Summary(), None
     for number, event in enumerate(client.watch_conversation(conversation_id, tail=count)):
         if as_json:
@@ -107,9 +111,9 @@ def _follow(client: Client, conversation_id: str, count: int, as_json: bool) -> 
 @remote_command("search", timeout="60s")
 @click.argument("words", nargs=-1, required=True)
 @click.option("--conversation", default="", help="Only in the conversation of this id.")
-@_owner
+@_owner_option
 @click.option("--role", "roles", multiple=True, type=click.Choice(_ROLES), help="Only these roles.")
-@_limit
+@_limit_option
 def search(
     client: Client,
     words: tuple[str, ...],
@@ -137,13 +141,13 @@ def search(
 
 @remote_command("delete")
 @click.argument("conversation_id")
-@_yes
+@_yes_option
 def delete(client: Client, conversation_id: str, yes: bool, as_json: bool) -> None:
     """Delete a conversation with all that it holds."""
-    conversation = _existing(client.get_conversation(conversation_id))
+    conversation = _require_existing(client.get_conversation(conversation_id))
     if not yes:
         click.confirm(f"Delete {_heading(conversation)}?", abort=True, err=True)
-    # What is deleted is what was asked about.
+    # If the conversation changed while the user was being asked, the etag makes the delete fail.
     etag = None if yes else conversation.etag
     count = client.delete_conversation(conversation_id, expected_etag=etag)
     if as_json:
@@ -154,12 +158,13 @@ def delete(client: Client, conversation_id: str, yes: bool, as_json: bool) -> No
 
 @remote_command("erase", timeout="1h")
 @click.argument("owner")
-@_yes
+@_yes_option
 def erase(client: Client, owner: str, yes: bool, as_json: bool) -> None:
     """Erase every conversation of OWNER, with all that derives from them."""
     if not owner:
         raise click.BadParameter("it must not be empty", param_hint="OWNER")
-    # This also finds a server that is down without waiting as long as an erasure may take.
+    # The count is for the question below. It is fetched even with --yes, because its short timeout
+    # detects a server that is down much sooner than the erasure's long timeout would.
     count = sum(1 for _ in client.with_timeout(10).list_conversations(owner=owner, page_size=1000))
     if not yes:
         question = f"Erase {counted(count, 'conversation')} of {printable(owner)} for good?"
@@ -174,7 +179,8 @@ def erase(client: Client, owner: str, yes: bool, as_json: bool) -> None:
 COMMANDS = [list_conversations, show, tail, search, delete, erase]
 
 
-def _existing(conversation: Conversation) -> Conversation:
+def _require_existing(conversation: Conversation) -> Conversation:
+    """Return the conversation, or fail if it does not exist, which its empty etag shows."""
     if not conversation.etag:
         raise click.ClickException(f"there is no conversation {printable(conversation.id)}")
     return conversation

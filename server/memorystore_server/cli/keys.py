@@ -1,4 +1,4 @@
-"""`memorystore keys`."""
+"""The `memorystore keys` commands, which edit the API key file and need no running server."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import click
 
 from memorystore_server.auth.keys import add_key, read_keys, revoke_key
 
-_keys_file = click.option(
+_keys_file_option = click.option(
     "--keys-file",
     type=click.Path(dir_okay=False, path_type=Path),
     required=True,
@@ -22,7 +22,7 @@ def keys() -> None:
 
 
 @keys.command()
-@_keys_file
+@_keys_file_option
 @click.option("--tenant", required=True, help="Whose conversations the key reaches.")
 @click.option("--read-only", is_flag=True, help="Refuse the key every write.")
 def add(keys_file: Path, tenant: str, read_only: bool) -> None:
@@ -31,7 +31,7 @@ def add(keys_file: Path, tenant: str, read_only: bool) -> None:
 
 
 @keys.command("list")
-@_keys_file
+@_keys_file_option
 def list_(keys_file: Path) -> None:
     """Print each key's id, time of creation, access and tenant."""
     for entry in read_keys(keys_file).values():
@@ -41,7 +41,7 @@ def list_(keys_file: Path) -> None:
 
 
 @keys.command()
-@_keys_file
+@_keys_file_option
 @click.argument("key_id", metavar="ID")
 def revoke(keys_file: Path, key_id: str) -> None:
     """Remove a key, given its id or the key itself."""

@@ -1,4 +1,4 @@
-"""What the commands that talk to a running server share."""
+"""The connection, options and JSON output shared by the commands that call a running server."""
 
 import json
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from memorystore import Client, MemoryStoreError
 from memorystore_server.cli.settings import DURATION
 from memorystore_server.cli.transcript import printable
 
-_CREDENTIALS = (
+_CREDENTIALS_HELP = (
     "The key or token is read from MEMORYSTORE_TOKEN, and TLS is set by the same variables as for "
     "the clients: MEMORYSTORE_TLS, _CA_FILE, _CLIENT_CERT_FILE and _CLIENT_KEY_FILE."
 )
@@ -22,7 +22,11 @@ _CREDENTIALS = (
 def remote_command(
     name: str, timeout: str = "10s"
 ) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of a function that takes a client, then its own options and `as_json`."""
+    """Return a decorator that turns a function into a command that calls a server.
+
+    The command gets the options `--address`, `--timeout` and `--json`. The function is called with
+    a `Client`, and with its own options and `as_json` as keyword arguments.
+    """
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
@@ -31,11 +35,13 @@ def remote_command(
                 with Client(address, timeout=timeout.total_seconds()) as client:
                     function(client, **options)
             except BrokenPipeError:
-                raise  # The reader, such as `head`, has had enough. click ends quietly.
+                # The output was piped to a program such as `head`, which has exited. click handles
+                # this error by exiting quietly, so keep it from the OSError clause below.
+                raise
             except (MemoryStoreError, ValueError, OSError) as error:
                 raise click.ClickException(printable(str(error))) from error
 
-        command = click.command(name, epilog=_CREDENTIALS)(run)
+        command = click.command(name, epilog=_CREDENTIALS_HELP)(run)
         command.params += [
             click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object a line."),
             click.Option(
@@ -64,5 +70,5 @@ def as_dict(message: Message) -> dict[str, Any]:
 
 
 def echo_json(value: Message | dict[str, Any]) -> None:
-    # Everything beyond ASCII is escaped, terminal controls included.
+    # `json.dumps` escapes all but printable ASCII, so stored text cannot control the terminal.
     click.echo(json.dumps(as_dict(value) if isinstance(value, Message) else value))

@@ -1,4 +1,4 @@
-"""`memorystore serve`."""
+"""The `memorystore serve` command. Its flags are made from the fields of `Config`."""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""What a search compares: a message's text, folded and split into words."""
+"""Splits text into the words that a search compares, and cuts the snippet that a hit shows.
+
+Messages and queries are treated alike: case and accents are removed ("folding"), and the rest is
+split into words. Search indexes store hashes of these words (see search_terms.py), so a change to
+the folding or the splitting is a change to the storage format.
+"""
 
 import json
 import unicodedata
@@ -9,37 +14,52 @@ import regex
 
 from memorystore.v1.message_pb2 import ChatMessage, Part
 
-# Accents that a writer may leave out. Indic, Thai and kana marks change the word, and stay.
+# Marks that writers often leave out, which folding removes: accents, Hebrew and Arabic vowel marks,
+# the Arabic tatweel, soft hyphens, zero-width joiners and emoji variation selectors. Indic, Thai
+# and kana marks make a different word, so they are kept.
 _OPTIONAL_MARKS = regex.compile(
     "[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7"
     "\u0640\u064b-\u065f\u0670\u00ad\u200c\u200d\ufe0e\ufe0f]+"
 )
+# Unicode does not split these into a base letter and a mark, so they are mapped explicitly.
 _STROKED_LETTERS = str.maketrans("øłđħı", "oldhi")
-# Scripts whose words are not set apart by spaces (or, in Korean, from their particles), and emoji.
+# The characters of scripts that put no spaces between words, and emoji. Korean is included because
+# it attaches particles to a word without a space.
 _UNSPACED = (
     r"[[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
     r"\p{Tibetan}]&&[\p{L}\p{M}\p{N}]]\p{Emoji_Presentation}\p{Extended_Pictographic}"
 )
 _UNSPACED_RUN = regex.compile(rf"[{_UNSPACED}]+", regex.V1)
 _WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
-_ASCII_WORDS = bytes(ord(chr(c).lower()) if chr(c).isalnum() else 32 for c in range(128)).ljust(256)
+# A table for `bytes.translate` that lowercases letters, keeps digits and makes the rest spaces.
+_ASCII_WORD_TABLE = bytes(
+    ord(chr(c).lower()) if chr(c).isalnum() else 32 for c in range(128)
+).ljust(256)
 _JSON_ESCAPES = regex.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-_SNIPPET_BEFORE, _SNIPPET_LENGTH, _STRIDE = 60, 200, 16
+_SNIPPET_BEFORE, _SNIPPET_LENGTH, _CHUNK_LENGTH = 60, 200, 16
 
 
 class Words(NamedTuple):
-    # Matched whole.
+    """The folded words of a message or a query.
+
+    For "Café in 東京都", `spaced` is {b"cafe", b"in"} and `unspaced` is ["東京都"].
+    The query "東京" matches that text, but "caf" does not.
+    """
+
+    # Words of scripts that use spaces, in UTF-8. A query must match a whole word.
     spaced: set[bytes]
-    # Matched anywhere within.
+    # Runs of characters from scripts without spaces. A query may match any substring of a run.
     unspaced: list[str]
 
     def contain(self, query: "Words") -> bool:
+        """Tell whether every word of the query occurs in these words."""
         return query.spaced <= self.spaced and all(
             any(wanted in run for run in self.unspaced) for wanted in query.unspaced
         )
 
 
 def fold(text: str) -> str:
+    """Remove differences of case, accents and character width: "Café" becomes "cafe"."""
     if text.isascii():
         return text.lower()
     text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
@@ -48,12 +68,13 @@ def fold(text: str) -> str:
 
 def words_of(text: str) -> Words:
     if text.isascii():
-        return Words(set(text.encode().translate(_ASCII_WORDS).split()), [])
+        return Words(set(text.encode().translate(_ASCII_WORD_TABLE).split()), [])
     text = fold(text)
     return Words({word.encode() for word in _WORD.findall(text)}, _UNSPACED_RUN.findall(text))
 
 
 def searchable_text(message: ChatMessage) -> str:
+    """Return a message's text, tool arguments and tool results. Reasoning is not searched."""
     return "\n".join(_texts(message.parts))
 
 
@@ -69,31 +90,35 @@ def _texts(parts: Iterable[Part]) -> Iterator[str]:
 
 
 def _unescaped(text: str) -> str:
-    """Show JSON's strings as their text, so that `caf\\u00e9` is found as a word."""
+    r"""Decode the escapes in text that looks like JSON, so that "café" finds `caf\u00e9`."""
     if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
         return text
     text = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
-    return text.encode(errors="replace").decode()  # An escape may be half of a surrogate pair.
+    # An escape may have been a lone surrogate, which UTF-8 cannot hold. It becomes "?".
+    return text.encode(errors="replace").decode()
 
 
 def snippet(text: str, query: Words) -> str:
-    """Return the text around the first match."""
+    """Return a one-line excerpt around the query's first match. The text must match the query."""
     folded = fold(text)
-    places = [folded.find(run) for run in query.unspaced]
+    offsets = [folded.find(run) for run in query.unspaced]
     if query.spaced:
         words = _WORD.finditer(folded)
-        places.append(next((w.start() for w in words if w[0].encode() in query.spaced), 0))
-    start = max(0, _unfolded(text, min(places)) - _SNIPPET_BEFORE)
+        offsets.append(next((w.start() for w in words if w[0].encode() in query.spaced), 0))
+    start = max(0, _offset_before_folding(text, min(offsets)) - _SNIPPET_BEFORE)
     end = start + _SNIPPET_LENGTH
     return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
 
 
-def _unfolded(text: str, place: int) -> int:
-    """Return about where in a text its folded form reaches a place."""
+def _offset_before_folding(text: str, offset: int) -> int:
+    """Map an offset in `fold(text)` back to an approximate offset in `text`.
+
+    Folding can change the length, so the text is folded in chunks until the offset is reached.
+    """
     if text.isascii():
-        return place
-    for start in range(0, len(text), _STRIDE):
-        place -= len(fold(text[start : start + _STRIDE]))
-        if place < 0:
+        return offset
+    for start in range(0, len(text), _CHUNK_LENGTH):
+        offset -= len(fold(text[start : start + _CHUNK_LENGTH]))
+        if offset < 0:
             return start
     return len(text)

@@ -1,4 +1,4 @@
-"""Whether the server can do its work, which is whether its database answers."""
+"""Tracks whether the server is ready for requests, for gRPC health checks and `/readyz`."""
 
 import asyncio
 import logging
@@ -6,36 +6,39 @@ from collections.abc import Awaitable, Callable
 
 from memorystore_server.engines import Engine
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-_CHECK_SECONDS = 1
-_PATIENCE_SECONDS = 5
+_PING_INTERVAL_SECONDS = 1
+_PING_TIMEOUT_SECONDS = 5
 
 
 class Readiness:
+    """Holds `is_ready`, which is true while the database answers and the server is not stopping."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.is_ready = True
 
     async def follow(self, on_change: Callable[[bool], Awaitable[None]]) -> None:
+        """Ping the database until cancelled, and call `on_change` each time `is_ready` changes."""
         while True:
-            await asyncio.sleep(_CHECK_SECONDS)
-            if (answers := await self._answers()) == self.is_ready:
+            await asyncio.sleep(_PING_INTERVAL_SECONDS)
+            if (answers := await self._database_answers()) == self.is_ready:
                 continue
             self.is_ready = answers
             if answers:
-                log.info("the database answers again")
+                logger.info("the database answers again")
             else:
-                log.warning("the database does not answer")
+                logger.warning("the database does not answer")
             await on_change(answers)
 
     def withdraw(self) -> None:
-        """The server is stopping."""
+        """Mark the server as not ready at shutdown. Cancel `follow` first, or it may undo this."""
         self.is_ready = False
 
-    async def _answers(self) -> bool:
+    async def _database_answers(self) -> bool:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_PING_TIMEOUT_SECONDS):
                 await self._engine.ping()
         except Exception:
             return False

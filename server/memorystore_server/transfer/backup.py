@@ -1,4 +1,4 @@
-"""A copy of a SQLite database, as it was at one moment."""
+"""Backs up a SQLite store with SQLite's online backup API, even while servers are using it."""
 
 from contextlib import closing
 from pathlib import Path
@@ -18,13 +18,15 @@ _PAGES_PER_STEP = 4096
 
 
 def back_up(config: Config, target: Path, on_progress: OnProgress, *, overwrite: bool) -> None:
+    """Copy the database, as it is at one moment, to `target`. Progress is counted in pages."""
     if scheme_of(config.db) != "sqlite":
         raise SetupError(
             "backup copies SQLite only; use the database's own tools, or memorystore export"
         )
     path, table_name = path_of(config.db), config.engine_options().table_name
     with reading_sqlite(path) as source:
-        # One read transaction pins the snapshot. Without it, every write would restart the copy.
+        # Copy within one read transaction, so that every step sees the same snapshot. Otherwise
+        # SQLite would restart the backup after each write by another connection.
         source.execute("BEGIN")
         if not schema.exists(source, table_name):
             raise SetupError(f"{path} has no tables named {table_name}_*; see --table-name")
@@ -37,6 +39,7 @@ def back_up(config: Config, target: Path, on_progress: OnProgress, *, overwrite:
                 while not backup.step(_PAGES_PER_STEP):
                     on_progress(backup.page_count - backup.remaining, backup.page_count)
             source.execute("ROLLBACK")
-            # The copy has the source's WAL flag. Without it, it stays one file wherever it is read.
             schema.exists(copy, table_name)
+            # The copy inherits WAL mode from the source. Turn that off, so that the backup stays a
+            # single file and reading it creates no -wal and -shm files.
             copy.pragma("journal_mode", "DELETE")

@@ -1,4 +1,8 @@
-"""Ballerina's `ballerinax/ai.sqlite`, in and out."""
+"""Imports and exports the `chat_messages` table of Ballerina's `ballerinax/ai.sqlite` store.
+
+Each row holds one message as JSON. An import keeps that JSON as the message's `native`, so that an
+export can write it back unchanged.
+"""
 
 import json
 from collections.abc import Iterator
@@ -41,7 +45,7 @@ _ROLES = {
     "function": ROLE_TOOL,
 }
 _ROLE_NAMES = {role: name for name, role in _ROLES.items()}
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 _SCHEMA = """
 CREATE TABLE chat_messages (
@@ -57,7 +61,7 @@ CREATE UNIQUE INDEX chat_messages_system_uidx ON chat_messages (message_key)
 """
 
 
-def _read(text: str, _role: str = "", _is_first: bool = False) -> ChatMessage:
+def _read_row(text: str, _role: str = "", _is_first: bool = False) -> ChatMessage:
     record = parse_row(text)
     if not (role := _ROLES.get(as_text(record.get("role")))):
         raise BadRow(f"role is none of {', '.join(_ROLES)}")
@@ -73,54 +77,63 @@ def _read(text: str, _role: str = "", _is_first: bool = False) -> ChatMessage:
         case str(content):
             parts.add(text=content)
         case {"strings": list(strings), "insertions": list(insertions)}:
-            parts.extend(_filled(strings, insertions))
+            parts.extend(_template_parts(strings, insertions))
         case None if role in (ROLE_ASSISTANT, ROLE_TOOL):
             pass
         case _:
             raise BadRow("content is neither a text nor a template")
     if role == ROLE_ASSISTANT:
         for call in as_objects(record.get("toolCalls")):
-            arguments = _compact(call.get("arguments") or {})
+            arguments = _compact_json(call.get("arguments") or {})
             call_id, tool = as_text(call.get("id")), as_text(call.get("name"))
             parts.add(tool_call=ToolCall(id=call_id, name=tool, arguments=arguments))
     return message
 
 
-def _filled(strings: list[object], insertions: list[object]) -> Iterator[Part]:
-    """Fill in a template: one part for each stretch of text, and one for each medium."""
+def _template_parts(strings: list[object], insertions: list[object]) -> Iterator[Part]:
+    """Return the parts of a Ballerina prompt template, with its insertions filled in.
+
+    Strings and insertions alternate, and adjacent texts are joined. For example, the strings ["Hi
+    ", "!"] and the insertions ["Ann"] give the single text part "Hi Ann!".
+    """
     values = chain.from_iterable(zip_longest(strings, insertions))
-    pieces = (piece for value in values for piece in _pieces(value))
+    pieces = (piece for value in values for piece in _value_parts(value))
     for is_text, run in groupby(pieces, lambda piece: piece.HasField("text")):
         parts = list(run)
         yield from [Part(text="".join(part.text for part in parts))] if is_text else parts
 
 
-def _pieces(value: object) -> list[Part]:
-    documents = [_document(each) for each in (value if isinstance(value, list) else [value])]
+def _value_parts(value: object) -> list[Part]:
+    """Return the parts for one string or insertion of a template.
+
+    A Ballerina document, or a list of them, gives a part each. Any other value becomes text.
+    """
+    documents = [_document_part(each) for each in (value if isinstance(value, list) else [value])]
     if documents and all(documents):
         return [document for document in documents if document]
     if value is None or value == "":
         return []
-    return [Part(text=value if isinstance(value, str) else _compact(value))]
+    return [Part(text=value if isinstance(value, str) else _compact_json(value))]
 
 
-def _document(value: object) -> Part | None:
+def _document_part(value: object) -> Part | None:
     match value:
         case {"type": "text" | "text-chunk", "content": str(text)}:
             return Part(text=text)
         case {"type": "image" | "audio" | "file" | "binary" as kind, "content": content}:
-            return _media(kind, content, as_object(as_object(value).get("metadata")))
+            return _media_part(kind, content, as_object(as_object(value).get("metadata")))
     return None
 
 
-def _media(kind: str, content: object, metadata: Object) -> Part | None:
+def _media_part(kind: str, content: object, metadata: Object) -> Part | None:
     part = media_part(
         metadata.get("mimeType") or (f"{kind}/*" if kind in ("image", "audio") else ""),
         name=metadata.get("fileName"),
         url=content,
         file_id=as_object(content).get("fileId"),
     )
-    if isinstance(content, list):  # Ballerina's JSON for bytes.
+    # Ballerina writes a byte array as a JSON list of numbers.
+    if isinstance(content, list):
         with suppress(TypeError, ValueError):
             part.media.data = bytes(content)
     return part if part.media.WhichOneof("source") else None
@@ -131,7 +144,7 @@ LAYOUT = Layout(
     key="message_key",
     order=("id",),
     content="message_json",
-    read=_read,
+    read=_read_row,
     native_format=_FORMAT,
     time="created_at",
     left_behind=("checkpoints",),
@@ -139,10 +152,13 @@ LAYOUT = Layout(
 
 
 class Writer(TableWriter):
+    """Exports conversations to a new SQLite file with Ballerina's table."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, _SCHEMA)
         self._is_first = True
-        # Ballerina needs the tool's name on each result, which other frameworks leave out.
+        # The tool name for each unanswered call id. Ballerina needs the name on a result, where
+        # other frameworks leave it out.
         self._open_calls: dict[str, str] = {}
 
     def begin(self, heading: Heading) -> None:
@@ -154,11 +170,13 @@ class Writer(TableWriter):
         for part in message.parts:
             if part.HasField("tool_call"):
                 self._open_calls[part.tool_call.id] = part.tool_call.name
-        if _is_as_imported(message):
+        if _has_unchanged_native(message):
             rows = [(_ROLE_NAMES[message.role], message.native.json)]
+            # The native JSON is exported whole, so keep it and its parts out of the count of
+            # losses.
             message.ClearField("native")
             message.ClearField("parts")
-        elif not (rows := list(self._converted(message))):
+        elif not (rows := list(self._rows_from_parts(message))):
             self._lose("whole messages")
         self._lose_extras(message)
         time = message.create_time.ToDatetime().isoformat(" ", "seconds")
@@ -168,13 +186,16 @@ class Writer(TableWriter):
             )
             self._is_first = False
 
-    def _converted(self, message: ChatMessage) -> Iterator[tuple[str, str]]:
+    def _rows_from_parts(self, message: ChatMessage) -> Iterator[tuple[str, str]]:
+        """Yield (role, JSON) for each of a message's tool results, and then for the rest of it."""
         for part in message.parts:
             if part.HasField("tool_result"):
-                yield "function", self._result(part.tool_result)
+                yield "function", self._result_json(part.tool_result)
         text, name = text_of(message.parts), quote_if_set(message.name)
         content = None if text is None else quote(text)
-        calls = [self._call(part.tool_call) for part in message.parts if part.HasField("tool_call")]
+        calls = [
+            self._call_json(part.tool_call) for part in message.parts if part.HasField("tool_call")
+        ]
         if message.role == ROLE_ASSISTANT:
             if content or calls:
                 listed = json_array(calls) if calls else "null"
@@ -183,10 +204,11 @@ class Writer(TableWriter):
             return
         self._lose("tool calls", len(calls))
         role = "system" if message.role in (ROLE_SYSTEM, ROLE_DEVELOPER) else "user"
-        if content and (role == "user" or self._is_first):  # A key has one system message.
+        # The table allows one system row per conversation, so only a leading one is written.
+        if content and (role == "user" or self._is_first):
             yield role, json_object(role=quote(role), content=content, name=name)
 
-    def _call(self, call: ToolCall) -> str:
+    def _call_json(self, call: ToolCall) -> str:
         arguments = call.arguments or "{}"
         try:
             parse_row(arguments)
@@ -198,7 +220,7 @@ class Writer(TableWriter):
             name=quote(call.name), arguments=mend_surrogates(arguments), id=quote_if_set(call.id)
         )
 
-    def _result(self, result: ToolResult) -> str:
+    def _result_json(self, result: ToolResult) -> str:
         self._lose("media", sum(part.HasField("media") for part in result.parts))
         self._lose("results' error flags", result.is_error)
         text, called = text_of(result.parts), self._open_calls.pop(result.call_id, "")
@@ -210,12 +232,16 @@ class Writer(TableWriter):
         )
 
 
-def _is_as_imported(message: ChatMessage) -> bool:
-    """Tell whether `native` still says the same. A redaction may have changed only the parts."""
+def _has_unchanged_native(message: ChatMessage) -> bool:
+    """Tell whether a message has Ballerina JSON that still matches its role, name and parts.
+
+    An edit, such as a redaction, may have changed only the parts. Exporting the original JSON would
+    then bring the removed text back.
+    """
     if message.native.format != _FORMAT:
         return False
     try:
-        read = _read(message.native.json)
+        read = _read_row(message.native.json)
     except BadRow:
         return False
     return (read.role, read.name, read.parts[:]) == (message.role, message.name, message.parts[:])

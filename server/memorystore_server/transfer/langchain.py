@@ -1,4 +1,8 @@
-"""LangChain's `SQLChatMessageHistory`: `{type, data}` in each row, and no times."""
+"""Imports the table of LangChain's `SQLChatMessageHistory`.
+
+Each row holds one message as JSON, in the form {"type": "human", "data": {"content": ...}}. The
+table has no timestamps.
+"""
 
 import json
 from collections.abc import Iterator
@@ -26,11 +30,12 @@ _ROLE_BY_TYPE = {
     **dict.fromkeys(("system", "SystemMessageChunk"), ROLE_SYSTEM),
     **dict.fromkeys(("tool", "ToolMessageChunk", "function", "FunctionMessageChunk"), ROLE_TOOL),
 }
-# A message of the type `chat` names its own role.
+# LangChain's generic `ChatMessage` (type "chat") has its role in `data.role`. A role that is not
+# listed here is taken to be the user.
 _CHAT_ROLES = {"assistant": ROLE_ASSISTANT, "system": ROLE_SYSTEM, "developer": ROLE_DEVELOPER}
 
 
-def _read(text: str, _role: str, is_first: bool) -> ChatMessage:
+def _read_row(text: str, _role: str, is_first: bool) -> ChatMessage:
     record = parse_row(text)
     data = as_object(record.get("data"))
     if not (role := _ROLE_BY_TYPE.get(as_text(record.get("type")))):
@@ -40,12 +45,13 @@ def _read(text: str, _role: str, is_first: bool) -> ChatMessage:
     if role == ROLE_USER:
         role = _CHAT_ROLES.get(as_text(data.get("role")), role)
     if role == ROLE_SYSTEM and not is_first:
+        # Only a leading system message fills the system slot. A later one stays in the log.
         role = ROLE_DEVELOPER
 
     name = as_text(data.get("name"))
     message = ChatMessage(id=as_text(data.get("id")), role=role, name=name)
     blocks = [content] if isinstance(content, str) else content
-    parts = [part for block in blocks if (part := _part(block))]
+    parts = [part for block in blocks if (part := _read_block(block))]
     if role == ROLE_TOOL:
         result = ToolResult(
             call_id=as_text(data.get("tool_call_id")),
@@ -54,33 +60,35 @@ def _read(text: str, _role: str, is_first: bool) -> ChatMessage:
             is_error=data.get("status") == "error",
         )
         parts = [Part(tool_result=result)]
-    elif role == ROLE_ASSISTANT and (calls := list(_calls(data))):
+    elif role == ROLE_ASSISTANT and (calls := list(_tool_calls(data))):
         parts = [*(parts if content else ()), *(Part(tool_call=call) for call in calls)]
     message.parts.extend(parts)
     return message
 
 
-def _calls(data: Object) -> Iterator[ToolCall]:
-    # These two lists hold every call. The content may repeat some in a provider's own form.
+def _tool_calls(data: Object) -> Iterator[ToolCall]:
+    # These two lists hold every call. `content` may repeat some of them as a provider's own blocks,
+    # which `_read_block` ignores.
     calls = as_objects(data.get("tool_calls")) + as_objects(data.get("invalid_tool_calls"))
     for call in calls:
-        yield _call(call.get("id"), call.get("name"), call.get("args"))
+        yield _tool_call(call.get("id"), call.get("name"), call.get("args"))
     if not calls and (extras := as_object(data.get("additional_kwargs"))):
-        # Before it had those lists, LangChain kept OpenAI's own fields.
+        # Older LangChain versions lack those lists, and keep the calls in OpenAI's form here.
         for call in as_objects(extras.get("tool_calls")):
             function = as_object(call.get("function"))
-            yield _call(call.get("id"), function.get("name"), function.get("arguments"))
+            yield _tool_call(call.get("id"), function.get("name"), function.get("arguments"))
         if function := as_object(extras.get("function_call")):
-            yield _call(None, function.get("name"), function.get("arguments"))
+            yield _tool_call(None, function.get("name"), function.get("arguments"))
 
 
-def _call(call_id: object, name: object, arguments: object) -> ToolCall:
+def _tool_call(call_id: object, name: object, arguments: object) -> ToolCall:
     if isinstance(arguments, dict):
         arguments = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
     return ToolCall(id=as_text(call_id), name=as_text(name), arguments=as_text(arguments))
 
 
-def _part(block: object) -> Part | None:
+def _read_block(block: object) -> Part | None:
+    """Return the part for a content block, or None for a block that has no neutral equivalent."""
     match block:
         case str(text) | {"type": "text" | "text-plain", "text": str(text)}:
             return Part(text=text)
@@ -93,18 +101,22 @@ def _part(block: object) -> Part | None:
         case {"type": "input_audio", "input_audio": {"data": encoded, "format": str(kind)}}:
             return media_part(f"audio/{kind.replace('mp3', 'mpeg')}", encoded=encoded)
         case {"type": "image" | "audio" | "video" | "file" | "document" | "text-plain" as kind}:
-            return _media(kind, as_object(block))
+            return _read_media_block(kind, as_object(block))
     return None
 
 
-def _media(kind: str, block: Object) -> Part | None:
-    """Read LangChain's standard blocks, old and new, and Anthropic's and OpenAI's own."""
+def _read_media_block(kind: str, block: Object) -> Part | None:
+    """Return the part for a media block, or None if the block has no usable content.
+
+    The block may be in LangChain's older or newer standard form, or in Anthropic's or OpenAI's, so
+    each value is looked for under all the names that these use.
+    """
     fields = block | as_object(block.get("source") or block.get("file"))
     if "text" in (fields.get("source_type"), fields.get("type")):
         return Part(text=as_text(fields.get("text") or fields.get("data")))
-    any_of_kind = f"{kind}/*" if kind in ("image", "audio", "video") else ""
+    wildcard_type = f"{kind}/*" if kind in ("image", "audio", "video") else ""
     part = media_part(
-        fields.get("mime_type") or fields.get("media_type") or any_of_kind,
+        fields.get("mime_type") or fields.get("media_type") or wildcard_type,
         name=fields.get("filename") or as_object(fields.get("extras")).get("filename"),
         encoded=fields.get("base64") or fields.get("data") or fields.get("file_data"),
         url=fields.get("url"),
@@ -118,6 +130,6 @@ LAYOUT = Layout(
     key="session_id",
     order=("id",),
     content="message",
-    read=_read,
+    read=_read_row,
     native_format="langchain",
 )

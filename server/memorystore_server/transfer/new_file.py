@@ -1,4 +1,4 @@
-"""Files that appear only when they are complete, and only for their user."""
+"""Creates the output file of an export or a backup atomically, readable by its owner alone."""
 
 import os
 import tempfile
@@ -13,14 +13,17 @@ from memorystore_server.errors import SetupError
 
 @contextmanager
 def new_file(target: Path, *, overwrite: bool) -> Iterator[Path]:
-    """Lend an empty file, which takes the target's name if the block ends well."""
+    """Yield the path of an empty temporary file, and rename it to `target` if the block succeeds.
+
+    If the block fails, the temporary file is removed and `target` is left as it was.
+    """
     try:
-        _check_free(target, overwrite)
+        _check_target(target, overwrite)
         descriptor, name = tempfile.mkstemp(".partial", f".{target.name[:50]}.", target.parent)
         try:
             yield Path(name)
             os.fsync(descriptor)
-            _check_free(target, overwrite)
+            _check_target(target, overwrite)
             os.replace(name, target)
             _sync_folder(target.parent)
         finally:
@@ -32,19 +35,21 @@ def new_file(target: Path, *, overwrite: bool) -> Iterator[Path]:
         raise SetupError(f"cannot write {target}: {error}") from error
 
 
-def _check_free(target: Path, overwrite: bool) -> None:
+def _check_target(target: Path, overwrite: bool) -> None:
+    """Raise `SetupError` unless it is safe to put a new file at `target`."""
     if target.exists() and not target.is_file():
         raise SetupError(f"{target} is not a regular file")
     if os.path.lexists(target) and not overwrite:
         raise SetupError(f"{target} exists; choose another name, or replace it with --force")
-    # SQLite would apply an old database's journal to the new file.
+    # If an old database's journal were still there, SQLite would apply it to the new file.
     for journal in f"{target}-wal", f"{target}-journal":
         if os.path.exists(journal):
             raise SetupError(f"{journal} exists, so a database of that name may be in use")
 
 
 def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # Not every system can.
+    """Make a rename in the folder durable, on systems that can sync a folder."""
+    with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

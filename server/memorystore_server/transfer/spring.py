@@ -1,4 +1,7 @@
-"""Spring AI's `JdbcChatMemoryRepository`: 1.x and 2.0 in, 2.0 out."""
+"""Imports and exports the table of Spring AI's `JdbcChatMemoryRepository`.
+
+An import reads the schemas of Spring AI 1.x and 2.0, and an export writes that of 2.0.
+"""
 
 from pathlib import Path
 
@@ -31,6 +34,8 @@ ON SPRING_AI_CHAT_MEMORY(conversation_id, timestamp);
 CREATE INDEX SPRING_AI_CHAT_MEMORY_CONVERSATION_ID_SEQUENCE_ID_IDX
 ON SPRING_AI_CHAT_MEMORY(conversation_id, sequence_id);
 """
+# Spring AI's table has no owners. They go in `docs_conversation`, an application's own table, which
+# is also where an import looks for them.
 _ADD_OWNER = """
 CREATE TABLE IF NOT EXISTS docs_conversation (
     conversation_id TEXT PRIMARY KEY,
@@ -41,11 +46,13 @@ INSERT INTO docs_conversation VALUES (?, ?, ?)
 """
 
 
-def _read(content: str, kind: str, is_first: bool) -> ChatMessage:
+def _read_row(content: str, kind: str, is_first: bool) -> ChatMessage:
     if not (role := _ROLES.get(kind)):
         raise BadRow(f"type is none of {', '.join(_ROLES)}")
+    # Only a leading system message fills the system slot. A later one stays in the log.
     message = ChatMessage(role=ROLE_DEVELOPER if role == ROLE_SYSTEM and not is_first else role)
-    # The Java adapter keeps only extras here, and the table has none.
+    # In the format "spring.ai", the Java adapter stores only what parts cannot hold, such as
+    # metadata. The table has nothing of that kind, so the JSON is an empty object.
     message.native.format, message.native.json = "spring.ai", "{}"
     if role != ROLE_TOOL:
         message.parts.add(text=content)
@@ -61,7 +68,7 @@ LAYOUT = Layout(
     key="conversation_id",
     order=("sequence_id", "timestamp"),
     content="content",
-    read=_read,
+    read=_read_row,
     role="type",
     time="timestamp",
     has_local_times=True,
@@ -70,6 +77,8 @@ LAYOUT = Layout(
 
 
 class Writer(TableWriter):
+    """Exports conversations to a new SQLite file with Spring AI 2.0's text-only table."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, _SCHEMA)
         self._position = 0
@@ -84,6 +93,7 @@ class Writer(TableWriter):
 
     def add(self, message: ChatMessage) -> None:
         if message.native.json == "{}":
+            # Empty native JSON, as an import stores it, should not be counted as a loss.
             message.ClearField("native")
         self._lose_extras(message)
         self._lose("participants' names", bool(message.name))

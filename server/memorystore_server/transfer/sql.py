@@ -1,4 +1,4 @@
-"""Other stores' databases, opened so that nothing can change them."""
+"""Read-only access to a SQLite or PostgreSQL database that is being imported or backed up."""
 
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -18,35 +18,46 @@ _PREFETCHED_ROWS = 200
 
 
 class Database(Protocol):
-    # An expression for a row's place in its table, and the encoding of what `as_bytes` selects.
+    """What an import needs from a source database, whether that is SQLite or PostgreSQL."""
+
+    # The SQL expression for a row's physical position, which breaks ties when rows are sorted.
     row_id: str
+    # The text encoding of the bytes that an `as_bytes` expression returns.
     encoding: str
 
     def as_bytes(self, expression: str) -> str:
-        """Select a value's text undecoded, so that one bad byte costs only its own row."""
+        """Return SQL that selects the text of `expression` as undecoded bytes.
+
+        The import decodes each value itself, so invalid text fails one row and not the whole query.
+        """
 
     async def tables(self) -> dict[str, list[str]]:
-        """Return the columns of each table."""
+        """Return the column names of each table, by table name."""
 
     def rows(self, query: str) -> AsyncIterator[Sequence[Any]]: ...
 
 
 def quoted(name: str) -> str:
+    """Return a table or column name as a quoted SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 @contextmanager
 def reading_sqlite(path: str) -> Iterator[apsw.Connection]:
-    """Open a file, in use or not, and leave it and its folder as they were."""
+    """Open a SQLite file for reading only, without leaving WAL files behind in its folder."""
     file = Path(path).resolve()
     if not file.is_file():
         raise SetupError(f"cannot read {path}: there is no such file")
     if any(os.path.exists(f"{file}{suffix}") for suffix in ("-wal", "-journal")):
+        # The database is in use, or its writer crashed. Leave its journal as it is.
         mode = "mode=ro"
     elif os.access(file.parent, os.W_OK):
-        mode = "mode=rw"  # A read-only connection cannot remove the WAL files that it creates.
+        # Reading a database in WAL mode creates -wal and -shm files, and only a read-write
+        # connection removes them when it closes. `query_only` below still forbids writes.
+        mode = "mode=rw"
     else:
-        mode = "immutable=1"  # Nor can any connection create them here.
+        # Those files cannot be created in a read-only folder. This mode does without them.
+        mode = "immutable=1"
     flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI
     try:
         with closing(apsw.Connection(f"{file.as_uri()}?{mode}", flags=flags)) as connection:
@@ -58,6 +69,8 @@ def reading_sqlite(path: str) -> Iterator[apsw.Connection]:
 
 
 class Sqlite:
+    """A `Database` on an open SQLite connection."""
+
     row_id = "rowid"
 
     def __init__(self, connection: apsw.Connection) -> None:
@@ -82,6 +95,8 @@ class Sqlite:
 
 
 class Postgres:
+    """A `Database` on a PostgreSQL connection, which sees the tables on its search path."""
+
     row_id = "ctid"
     encoding = "utf-8"
 
@@ -107,7 +122,7 @@ class Postgres:
 
 @asynccontextmanager
 async def reading_postgres(url: str, timeout: float) -> AsyncIterator[Postgres]:
-    """Read one snapshot of the tables on the search path."""
+    """Connect to PostgreSQL, and yield a `Database` that reads from one read-only snapshot."""
     try:
         import asyncpg
 
@@ -122,12 +137,12 @@ async def reading_postgres(url: str, timeout: float) -> AsyncIterator[Postgres]:
         cause = str(error).partition("\n")[0] or "it did not answer in time"
         raise SetupError(f"cannot open the source database: {cause}") from None
     try:
-        # Never committed: closing the connection ends it.
+        # The transaction needs no commit. It ends when the connection is closed.
         await connection.transaction(isolation="repeatable_read", readonly=True).start()
         await connection.execute("SET LOCAL DateStyle = ISO")
         yield Postgres(connection)
     except failures as error:
-        # The error's text can quote stored values.
+        # Report only the error's type, because its text can quote stored values.
         raise SetupError(f"cannot read the source database: {type(error).__name__}") from None
     finally:
         connection.terminate()

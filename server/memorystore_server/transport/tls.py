@@ -1,4 +1,4 @@
-"""One certificate for both ports."""
+"""Loads the server's TLS certificate, which the gRPC port and the HTTP port share."""
 
 import ssl
 from pathlib import Path
@@ -11,22 +11,30 @@ from memorystore_server.errors import SetupError
 
 
 class Tls(NamedTuple):
+    """The same TLS settings, in the form that each port's library takes."""
+
     for_grpc: grpc.ServerCredentials
     for_http: ssl.SSLContext
 
 
 def load_tls(config: Config) -> Tls | None:
-    """The `ssl` module checks the files for gRPC too, whose own error names no cause."""
+    """Load the configured certificate, key and client CA, or return None if TLS is off.
+
+    gRPC's own error does not say what is wrong with a file. So the `ssl` module loads the files
+    first, even without an HTTP port, and each failure becomes a `SetupError` that names the flag.
+    """
     cert, key, client_ca = config.tls_cert, config.tls_key, config.tls_client_ca
     if not (cert and key):
         return None
     chain, private_key = _read("--tls-cert", cert), _read("--tls-key", key)
     authorities = _read("--tls-client-ca", client_ca) if client_ca else None
 
+    # OpenSSL calls this for an encrypted key. Without it, it would prompt on the terminal.
     def refuse_password() -> NoReturn:
         raise SetupError(f"--tls-key {key} is encrypted; give it without a password")
 
-    _trust(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "--tls-cert", cert)
+    # Parse the certificate alone first, so that a bad certificate is not blamed on the key.
+    _load_certificates(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "--tls-cert", cert)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(cert, key, refuse_password)
@@ -35,7 +43,7 @@ def load_tls(config: Config) -> Tls | None:
             raise SetupError(f"--tls-cert {cert} has too weak a key or signature") from error
         raise SetupError(f"--tls-key {key} is not the PEM private key of {cert}") from error
     if client_ca:
-        _trust(context, "--tls-client-ca", client_ca)
+        _load_certificates(context, "--tls-client-ca", client_ca)
         context.verify_mode = ssl.CERT_REQUIRED
     credentials = grpc.ssl_server_credentials(
         [(private_key, chain)], authorities, require_client_auth=bool(client_ca)
@@ -50,7 +58,7 @@ def _read(flag: str, path: Path) -> bytes:
         raise SetupError(f"cannot read {flag} {path}: {error.strerror}") from error
 
 
-def _trust(context: ssl.SSLContext, flag: str, path: Path) -> None:
+def _load_certificates(context: ssl.SSLContext, flag: str, path: Path) -> None:
     try:
         context.load_verify_locations(path)
     except ssl.SSLError as error:
