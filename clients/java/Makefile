@@ -1,21 +1,13 @@
-# Maven fetches what each target needs. `test` starts `memorystore` from PATH.
+# Maven fetches what each target needs, and generates the stubs from ../../proto.
+# `test` starts `memorystore` from PATH.
 
 MVN := mvn --batch-mode --no-transfer-progress
-TOOLS := $(abspath ../../.tools/java)
-STUBS := client/src/main/java
+ARTIFACTS := --projects client,spring-ai --also-make
 
-# Stubs refuse a protobuf runtime older than their generator, and applications pin their own.
-PROTOC_VERSION := 4.33.2
-GRPC_VERSION := $(shell sed -n 's|.*<grpc.version>\(.*\)</grpc.version>|\1|p' pom.xml)
-PLATFORM := $(shell uname -sm | sed 's/Linux /linux-/; s/Darwin /osx-/; s/arm64/aarch_64/; s/aarch64/aarch_64/')
-PROTOC := $(TOOLS)/protoc-$(PROTOC_VERSION)-$(PLATFORM).exe
-PROTO_INCLUDES := $(TOOLS)/include-$(PROTOC_VERSION)
-GRPC_PLUGIN := $(TOOLS)/protoc-gen-grpc-java-$(GRPC_VERSION)-$(PLATFORM).exe
-
-.PHONY: build test lint proto
+.PHONY: build test lint breaking
 
 build:  ## Both artifacts, into the local Maven repository
-	$(MVN) --quiet --projects client,spring-ai --also-make install
+	$(MVN) --quiet $(ARTIFACTS) install
 
 test:  ## ARGS=-Dtest=OutageTest runs one class
 	$(MVN) install $(ARGS)
@@ -23,20 +15,12 @@ test:  ## ARGS=-Dtest=OutageTest runs one class
 lint:
 	$(MVN) -Plint clean test-compile
 
-proto: $(PROTOC) $(GRPC_PLUGIN) $(PROTO_INCLUDES)
-	rm -rf $(STUBS)/io/memorystore/v1
-	$(PROTOC) -I../../proto -I$(PROTO_INCLUDES) --java_out=$(STUBS) \
-	  --plugin=protoc-gen-grpc-java=$(GRPC_PLUGIN) --grpc-java_out=$(STUBS) \
-	  ../../proto/memorystore/v1/*.proto
+include ../release.mk
 
-$(PROTOC): ARTIFACT := com.google.protobuf:protoc:$(PROTOC_VERSION)
-$(GRPC_PLUGIN): ARTIFACT := io.grpc:protoc-gen-grpc-java:$(GRPC_VERSION)
-$(PROTOC) $(GRPC_PLUGIN):
-	$(MVN) --quiet --non-recursive dependency:copy -DoutputDirectory=$(@D) \
-	  -Dartifact=$(ARTIFACT):exe:$(PLATFORM)
-	chmod +x $@
-
-$(PROTO_INCLUDES):
-	$(MVN) --quiet --non-recursive dependency:unpack -DoutputDirectory=$@ \
-	  -Dartifact=com.google.protobuf:protobuf-java:$(PROTOC_VERSION) \
-	  -Dmdep.unpack.includes='**/*.proto' -Dmdep.overWriteReleases=true
+# The released jars may have the same version as the present ones. They are packaged but never
+# installed, so they do not replace those in the local Maven repository.
+breaking: | $(RELEASED)  ## Compare both artifacts' public API with the commit RELEASE
+	$(MVN) --quiet --file $(RELEASED)/clients/java $(ARTIFACTS) package
+	cp $(RELEASED)/clients/java/client/target/memorystore-client-*[0-9].jar $(RELEASED)/memorystore-client.jar
+	cp $(RELEASED)/clients/java/spring-ai/target/memorystore-spring-ai-*[0-9].jar $(RELEASED)/memorystore-spring-ai.jar
+	$(MVN) --quiet $(ARTIFACTS) -Pbreaking -Dreleased.jars=$(RELEASED) verify

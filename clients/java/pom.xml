@@ -101,7 +101,7 @@
               <violationSeverity>warning</violationSeverity>
               <consoleOutput>true</consoleOutput>
               <sourceDirectories>${project.basedir}</sourceDirectories>
-              <excludes>**/io/memorystore/v1/**,**/target/**</excludes>
+              <excludes>**/target/**</excludes>
             </configuration>
             <executions>
               <execution>
@@ -118,6 +118,64 @@
                 <version>12.3.1</version>
               </dependency>
             </dependencies>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+
+    <!-- `make breaking` compares each jar with the released one, in the folder released.jars. -->
+    <profile>
+      <id>breaking</id>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>com.github.siom79.japicmp</groupId>
+            <artifactId>japicmp-maven-plugin</artifactId>
+            <version>0.27.0</version>
+            <configuration>
+              <oldVersion>
+                <file>
+                  <path>${released.jars}/${project.artifactId}.jar</path>
+                </file>
+              </oldVersion>
+              <parameter>
+                <onlyModified>true</onlyModified>
+                <ignoreMissingOldVersion>false</ignoreMissingOldVersion>
+                <breakBuildOnBinaryIncompatibleModifications>true</breakBuildOnBinaryIncompatibleModifications>
+              </parameter>
+            </configuration>
+            <executions>
+              <execution>
+                <id>written</id>
+                <goals>
+                  <goal>cmp</goal>
+                </goals>
+                <configuration>
+                  <parameter>
+                    <excludes>
+                      <exclude>io.memorystore.v1</exclude>
+                    </excludes>
+                    <breakBuildOnSourceIncompatibleModifications>true</breakBuildOnSourceIncompatibleModifications>
+                  </parameter>
+                </configuration>
+              </execution>
+              <!-- A new proto field adds methods to an OrBuilder interface. That would break the
+                   source of a class that implements the interface, but only generated classes do.
+                   So generated code is checked for binary compatibility alone. -->
+              <execution>
+                <id>generated</id>
+                <goals>
+                  <goal>cmp</goal>
+                </goals>
+                <configuration>
+                  <parameter>
+                    <includes>
+                      <include>io.memorystore.v1</include>
+                    </includes>
+                  </parameter>
+                </configuration>
+              </execution>
+            </executions>
           </plugin>
         </plugins>
       </build>

@@ -30,7 +30,7 @@ agents/java/target/classpath: agents/java/pom.xml $(wildcard agents/java/src/mai
 	$(MVN) -f agents/java compile dependency:build-classpath -Dmdep.outputFile=$(abspath $@)
 	touch $@
 
-agents/java/target/client: $(shell find $(CLIENTS)/java/client/src -type f) $(CLIENTS)/java/pom.xml $(CLIENTS)/java/client/pom.xml
+agents/java/target/client: $(shell find $(CLIENTS)/java/client/src ../../proto -type f) $(CLIENTS)/java/pom.xml $(CLIENTS)/java/client/pom.xml
 	$(MVN) -f $(CLIENTS)/java --projects client --also-make install
 	mkdir -p $(@D) && touch $@
 

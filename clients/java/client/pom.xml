@@ -13,6 +13,9 @@
 
   <properties>
     <module.name>io.memorystore</module.name>
+    <!-- Generated classes refuse a protobuf runtime that is older than protoc, and applications
+         pin their own runtime. So protoc is kept older than protobuf.version. -->
+    <protoc.version>4.33.2</protoc.version>
   </properties>
 
   <dependencies>
@@ -41,10 +44,37 @@
 
   <build>
     <plugins>
+      <!-- Generates the package io.memorystore.v1 into target/generated-sources/protobuf. -->
+      <plugin>
+        <groupId>io.github.ascopes</groupId>
+        <artifactId>protobuf-maven-plugin</artifactId>
+        <!-- Version 4 and later need Maven 3.9. -->
+        <version>3.10.3</version>
+        <configuration>
+          <protocVersion>${protoc.version}</protocVersion>
+          <sourceDirectories>
+            <sourceDirectory>${project.basedir}/../../../proto</sourceDirectory>
+          </sourceDirectories>
+          <binaryMavenPlugins>
+            <binaryMavenPlugin>
+              <groupId>io.grpc</groupId>
+              <artifactId>protoc-gen-grpc-java</artifactId>
+              <version>${grpc.version}</version>
+            </binaryMavenPlugin>
+          </binaryMavenPlugins>
+        </configuration>
+        <executions>
+          <execution>
+            <goals>
+              <goal>generate</goal>
+            </goals>
+          </execution>
+        </executions>
+      </plugin>
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <executions>
-          <!-- Generated code is compiled apart, without lint. -->
+          <!-- Generated code has compiler warnings, so it is compiled first and without lint. -->
           <execution>
             <id>stubs</id>
             <phase>process-sources</phase>
