@@ -1,4 +1,4 @@
-"""What the operator reads when the server cannot start."""
+"""When a database cannot be used, `memorystore serve` exits with one line and no password in it."""
 
 import socket
 import subprocess
@@ -20,6 +20,7 @@ DRIVERS = {
 
 @pytest.fixture
 def extra(database):
+    """The name of the pip extra that installs the driver for the database under test."""
     name = database.name.partition("-")[0]
     if name not in DRIVERS:
         pytest.skip("this is about the database servers that have an extra")
@@ -32,7 +33,10 @@ def scheme(database, extra):
 
 
 def refusal(url, without_module=None):
-    """Return the one line with which `memorystore serve` gives up."""
+    """Run `memorystore serve`, expect it to fail, and return the one line that it prints.
+
+    `without_module` names a module whose import is made to fail, as if it were not installed.
+    """
     program = "from memorystore_server.cli import main; main()"
     if without_module:
         program = f"import sys; sys.modules[{without_module!r}] = None; {program}"

@@ -1,4 +1,4 @@
-"""What is particular to Cassandra."""
+"""Tests of the Cassandra engine beyond the conformance suite: set-up, limits, index and reads."""
 
 import pytest
 from cassandra.cluster import Cluster
@@ -26,6 +26,7 @@ def session(database, store_settings):
 
 @pytest.fixture
 def indexed_versions(session, engine_options):
+    """Empty the index of the owner "ada", and return a function that lists the versions in it."""
     query = f"SELECT version FROM {engine_options.table_name}_index WHERE scope = %s"
     scope = index.scope_of(KEY.tenant, "ada")
     session.execute(query.replace("SELECT version", "DELETE"), [scope])
@@ -37,13 +38,13 @@ async def heads_of_ada(engine, limit=100):
 
 
 async def crash_before_commit(engine, change):
-    """Write a change's index entries, and then fail."""
+    """Simulate a writer that crashes after it writes its index entries, but before it commits."""
     batch = Connection.batch
 
-    async def unless_conditional(connection, steps):
-        if " IF " in steps[0].cql:
+    async def unless_conditional(connection, statements):
+        if " IF " in statements[0].cql:
             raise TimeoutError
-        return await batch(connection, steps)
+        return await batch(connection, statements)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Connection, "batch", unless_conditional)

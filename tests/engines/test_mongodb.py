@@ -1,4 +1,4 @@
-"""What is particular to MongoDB."""
+"""Tests of the MongoDB engine beyond the conformance suite: set-up, crashes and query costs."""
 
 import asyncio
 
@@ -86,7 +86,8 @@ async def test_a_dead_servers_transaction_does_not_block_for_long(
     async with client.start_session() as session:
         await session.start_transaction()
         await heads.update_one({"_id": digest(*KEY)}, {"$set": {"version": 1}}, session=session)
-        # MongoDB itself would end the transaction after a minute.
+        # MongoDB would abort the open transaction only after a minute, so an append that succeeds
+        # within 20 seconds shows that the engine aborted it.
         async with asyncio.timeout(20):
             head = await append(engine, head, [(1, b"later")])
     assert (await engine.read(KEY)).head == head

@@ -1,4 +1,4 @@
-"""What is particular to Neo4j."""
+"""Tests of the Neo4j engine beyond the conformance suite: set-up, locks and query costs."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What is particular to PostgreSQL."""
+"""Tests of the PostgreSQL engine beyond the conformance suite: set-up, races and query costs."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""What is particular to Redis, alone and as a cluster."""
+"""Tests of the Redis engine beyond the conformance suite, on a single server and on a cluster."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -60,7 +60,11 @@ def own_server(database, tmp_path):
 
 @pytest.fixture
 def intercept(monkeypatch):
-    """Has `action(send)` run in place of the next use of a script."""
+    """Return `once(script, action)`, which replaces the next run of a Lua script with `action`.
+
+    `action` is called with a function `send` that runs the real script, so it can skip, delay or
+    repeat that run.
+    """
     real = Connection.run
 
     def once(target, action):
@@ -94,6 +98,7 @@ async def owned(engine):
 
 
 async def index_sizes(client, name):
+    """Return the number of members in the index, and the number of unsettled intents."""
     return [await client.zcard(f"{name}:{{{name}}}:{key}") for key in ("index", "intents")]
 
 
@@ -182,7 +187,7 @@ async def test_a_deleted_conversation_leaves_only_keys_that_expire(engine, engin
     lasting = {key for key, seconds in lives.items() if seconds < 0}
     assert lasting == {f"{name}:{{{name}}}:schema", f"{name}:{{{name}}}:index"}
     assert max(lives.values()) >= RECEIPT_SECONDS
-    assert await index_sizes(client, name) == [1, 0]  # The tenant's name.
+    assert await index_sizes(client, name) == [1, 0]  # Only the tenant's name is left in the index.
 
 
 async def test_entries_left_by_crashes_hide_nothing_and_are_swept(

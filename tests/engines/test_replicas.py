@@ -1,4 +1,4 @@
-"""Server processes that share a database, and what they do when it goes away."""
+"""Several server processes on one database, and a server whose database crashes and restarts."""
 
 import signal
 import sys
@@ -37,6 +37,10 @@ def start_replica(store_settings, tmp_path):
 
 
 def assert_once_and_in_order(messages, written):
+    """Check that each writer's messages are all there, once each and in the order of writing.
+
+    `written[n]` is how many messages writer n sent. Their texts are "n:0", "n:1" and so on.
+    """
     assert sequences(messages) == list(range(1, sum(written) + 1))
     for writer, total in enumerate(written):
         own = [text for text in texts(messages) if text.startswith(f"{writer}:")]
@@ -52,7 +56,7 @@ def test_watchers_on_two_replicas_see_the_appends_of_both_once_and_in_order(star
         for number in range(20):
             text = f"{writer}:{number}"
             first = chats[writer % 2].append(user(text), request_id=text)
-            # A retry may reach either replica.
+            # A load balancer may send a retry to the other replica, which must recognise it.
             again = chats[1 - writer % 2].append(user(text), request_id=text)
             assert again.sequences == first.sequences
 

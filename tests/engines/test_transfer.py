@@ -1,4 +1,4 @@
-"""Moving a store from SQLite to the session's engine, and back."""
+"""Moving a store from SQLite to the engine under test (`--engine`), and back."""
 
 from tests.support.api import texts, user
 from tests.system.transfer.harness import everything, fill, ids, log_of, run, serving

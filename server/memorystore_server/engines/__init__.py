@@ -1,4 +1,12 @@
-"""Storage engines: the protocol that they implement, and how one is chosen from a URL."""
+"""Storage engines: the adapters between the server and each kind of database.
+
+`protocol.py` specifies what an engine does. Each subpackage implements it for one database, and its
+`__init__.py` describes how the data is laid out there and how a commit is made atomic. The modules
+beside them are helpers that several engines share.
+
+An engine is chosen by the scheme of the database URL. Schemes are registered as entry points in the
+group `memorystore.engines`, by this project's pyproject.toml and by any other installed package.
+"""
 
 import re
 from importlib.metadata import EntryPoint, entry_points
@@ -12,13 +20,16 @@ ENTRY_POINT_GROUP = "memorystore.engines"
 
 
 def scheme_of(url: str) -> str:
-    """Return a URL's scheme, without any `jdbc:`. A path has the scheme `sqlite`."""
+    """Return a database URL's scheme in lower case, without any `jdbc:` prefix.
+
+    Anything that is not a URL is taken for the path of a SQLite file, and gives `sqlite`.
+    """
     match = re.match(r"(?:jdbc:)?(?:(sqlite):|([a-z][a-z0-9+.-]+)://)|jdbc:(\w+):", url, re.I)
     return match[match.lastindex or 0].lower() if match else "sqlite"
 
 
 def engine_for(url: str, options: EngineOptions) -> Engine:
-    """Make the engine that a URL names, not yet open. Only its own driver is imported."""
+    """Return an unopened engine for a database URL. No other engine's driver is imported."""
     scheme = scheme_of(url)
     known = {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
     if scheme not in known:
@@ -29,6 +40,7 @@ def engine_for(url: str, options: EngineOptions) -> Engine:
 
 
 def _load(entry: EntryPoint) -> type[Engine]:
+    """Import an engine's class. If its driver is missing, tell the user what to install."""
     try:
         engine: type[Engine] = entry.load()
     except ModuleNotFoundError as error:

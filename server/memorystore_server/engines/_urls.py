@@ -1,4 +1,7 @@
-"""URLs for the drivers that take none, or none with a user and a database in it."""
+"""Parses database URLs for the Cassandra and Neo4j engines.
+
+Cassandra's driver takes no URL, and Neo4j's takes none that holds a user or a database name.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,6 +13,8 @@ from memorystore_server.errors import SetupError
 
 @dataclass(frozen=True)
 class Address:
+    """The parts of a database URL. `str()` gives only the hosts and port, for use in errors."""
+
     scheme: str
     hosts: list[str]
     port: int
@@ -23,9 +28,16 @@ class Address:
         return f"{hosts}:{self.port}"
 
 
-def parse_url(url: str, options: EngineOptions, port: int, known: Collection[str]) -> Address:
-    """Read `scheme://user:password@host,host:port/path?option=value`."""
-    # No error quotes the URL: an unescaped password may have ended up in any part of it.
+def parse_url(
+    url: str, options: EngineOptions, port: int, known_options: Collection[str]
+) -> Address:
+    """Parse `scheme://user:password@host,host:port/path?option=value`.
+
+    `port` is the default port, and a query option outside `known_options` is refused. A user or
+    password in `options` overrides the one in the URL.
+    """
+    # The errors below never quote the URL. A password that was not percent-encoded may have been
+    # parsed as a host, a path or an option, so any part of the URL could reveal it.
     try:
         parts = urlsplit(url)
         servers = [urlsplit(f"//{each}") for each in parts.netloc.rpartition("@")[2].split(",")]
@@ -39,8 +51,8 @@ def parse_url(url: str, options: EngineOptions, port: int, known: Collection[str
             "and its password must be percent-encoded"
         ) from None
     query = dict(parse_qsl(parts.query, keep_blank_values=True))
-    if query.keys() - known:
-        raise SetupError(f"the database URL has an unknown option; use: {', '.join(known)}")
+    if query.keys() - known_options:
+        raise SetupError(f"the database URL has an unknown option; use: {', '.join(known_options)}")
     user, password = (text and unquote(text) for text in (parts.username, parts.password))
     return Address(
         parts.scheme,

@@ -1,7 +1,12 @@
-"""The stores that users come from, known by the columns of their message table."""
+"""Recognises the databases of other conversation stores, such as Spring AI's or LangChain's.
+
+The importer uses this to choose a reader. The SQLite engine uses it to avoid creating its tables in
+another store's file.
+"""
 
 from collections.abc import Iterable
 
+# For each store, the columns that identify its table of messages.
 COLUMNS = {
     "ballerina": {"id", "message_key", "message_role", "message_json", "created_at"},
     "spring": {"conversation_id", "content", "type", "timestamp"},
@@ -11,6 +16,6 @@ COLUMNS = {
 
 
 def store_with(columns: Iterable[str]) -> str | None:
-    """Name the store that keeps its messages in a table of these columns."""
+    """Return the name of the store whose message table has these columns, or None."""
     present = {column.lower() for column in columns}
     return next((store for store, needed in COLUMNS.items() if needed <= present), None)

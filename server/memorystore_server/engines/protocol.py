@@ -1,9 +1,9 @@
-"""What the core asks of a database. The comments here are the specification.
+"""What the server asks of a database. The comments here are the specification.
 
 An engine knows no rule of the API. For each conversation it keeps a head, slots, a log of rows
 and receipts, all as bytes that it does not look into, and it changes them by compare-and-set.
 
-Times are microseconds since the Unix epoch and come from the core, never from the engine's clock.
+Times are microseconds since the Unix epoch and come from the server, not the engine's clock.
 Tenants, ids and owners are up to 512 bytes of any text, NUL included, compared byte for byte.
 
 A method that fails raises `StorageUnavailable` or `StorageFull`, never a driver's error, and
@@ -18,44 +18,49 @@ from typing import NamedTuple, Protocol, Self
 
 from memorystore_server.errors import SetupError
 
-MAX_SEQUENCE = 2**53 - 1  # Exact as a double too, for engines that are scripted in Lua.
+# Every sequence up to this is exact as a double, the only kind of number in Redis's Lua scripts.
+MAX_SEQUENCE = 2**53 - 1
+# A receipt is kept for at least this long, so a retry within that time is recognised.
 RECEIPT_SECONDS = 3600
 
 
 class Key(NamedTuple):
+    """Names a conversation: its id is unique within its tenant."""
+
     tenant: str
     id: str
 
 
 class HeadRecord(NamedTuple):
-    """A conversation's state: `data`, and the fields that an engine needs to see."""
+    """A conversation's head: `data`, which is opaque, and the fields that an engine needs."""
 
     key: Key
     # Random, of 63 bits and above 0. Each commit that changes the head draws a new one.
     version: int
-    # 16 bytes that name the log. They are unique, and a re-created conversation gets new ones.
+    # The log's id: 16 unique bytes. A conversation that is re-created gets a new log id.
     log: bytes
     # Rows of the log below this sequence are dead: no method returns them.
     floor: int
-    # Empty, or set once.
+    # Empty if the conversation has no owner. Once set, it does not change.
     owner: str
-    # The order of listings. It never decreases while `log` stays the same.
+    # Listings are sorted by this time. It never decreases while `log` stays the same.
     active_time: int
     # When `expired` starts to return this head; 0 for never.
     expire_time: int
-    # Up to about 100 KiB.
+    # The rest of the head, as the server encoded it. Up to about 100 KiB.
     data: bytes
 
 
-# A sequence and its bytes, which may be twice the limit of one write.
+# One stored message: its sequence and its bytes. The bytes can reach twice the size limit of a
+# write, because a message in a provider's format is stored with its neutral parts too.
 Row = tuple[int, bytes]
 
 
 class Span(NamedTuple):
-    """The rows with `after < sequence <= through`, taken from one end.
+    """The rows with `after < sequence <= through`, taken from the oldest or the newest end.
 
     Rows are taken until there are `limit` of them, or their bytes together have reached
-    `max_bytes`, or none is left. So a shorter answer of fewer bytes means that the span has ended.
+    `max_bytes`, or none is left. So an answer that reaches neither limit holds the whole span.
     """
 
     after: int
@@ -66,18 +71,20 @@ class Span(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """One committed state of a conversation."""
+    """What `Engine.read` returns: a consistent snapshot of one conversation."""
 
     head: HeadRecord | None
-    # In the order in which they were taken.
+    # In the span's order: by descending sequence if it is newest first, otherwise ascending.
     rows: list[Row]
-    # Empty if there are none, or they were not asked for.
+    # The system message and the summary. Empty if there are none, or they were not asked for.
     slots: bytes
-    # The data of those that exist, by id. Receipts outlive their conversation.
+    # The data of each requested receipt that exists, by id. Receipts outlive their conversation.
     receipts: dict[bytes, bytes]
 
 
 class Receipt(NamedTuple):
+    """The idempotency record of a write, by which the server recognises a retry of that write."""
+
     # 16 bytes, unique in the whole store.
     id: bytes
     data: bytes
@@ -86,19 +93,20 @@ class Receipt(NamedTuple):
 
 @dataclass(slots=True)
 class Change:
-    """One atomic step of one conversation."""
+    """Everything that one commit does to one conversation. It is applied atomically."""
 
     key: Key
-    # The head that the change was decided on. None: there was none.
+    # The head that the server read when it prepared the change, or None if there was no head.
     before: HeadRecord | None
-    # None deletes the head and the slots. If it equals `before`, only receipts are written.
+    # The new head. None deletes the head and the slots. If it equals `before`, only receipts are
+    # written.
     after: HeadRecord | None
     # Replaces the slots; None leaves them as they are. Never None when the log is a new one.
     slots: bytes | None = None
     # Rows of `before.log` to remove now, as ranges (first, last) that include both ends.
     erased: Sequence[tuple[int, int]] = ()
     # If above 0, the rows of `before.log` up to this sequence are dead, and too many to remove
-    # now. The commit leaves a lasting note for `purge`, or removes them if that is cheap.
+    # now. The commit records that durably for `purge`, or removes them if that is cheap.
     discarded_through: int = 0
     # New bytes for rows of `after.log` that exist.
     edited: Sequence[Row] = ()
@@ -108,25 +116,32 @@ class Change:
 
 
 class Position(NamedTuple):
-    """A head's place in listings. Logs compare as bytes."""
+    """A head's place in listings. Ties in time are broken by `log`, the log's id, as bytes."""
 
     active_time: int
     log: bytes
 
 
-# The terms under which a row is found: numbers of 31 bits. It may be called from any thread.
+# Given a head and a row's bytes, returns the search terms under which to index the row. A term is a
+# number of 31 bits. The function may be called from any thread.
 TermsOf = Callable[[HeadRecord, bytes], Collection[int]]
 
 
 class Candidate(NamedTuple):
-    # Above 0, and higher for a row that was added or edited later.
+    """A row that the index found. The server checks whether it really matches the search."""
+
+    # Orders search results. It is above 0, and higher for a row that was added or edited later.
     rank: int
     head: HeadRecord
     row: Row
 
 
 class TextIndex(Protocol):
-    """Finds rows by terms. A commit only marks its rows as waiting; removing a row unindexes it."""
+    """An optional search index that finds rows by their terms.
+
+    A commit does not index its rows: they wait for `index_some` or `index_all`. A row that is
+    removed must leave the index too.
+    """
 
     async def index_some(self, terms_of: TermsOf) -> bool:
         """Index one small batch of waiting rows, and tell whether more may wait."""
@@ -146,23 +161,25 @@ class TextIndex(Protocol):
 
 @dataclass(frozen=True)
 class EngineOptions:
+    """The settings that an engine is given beside its URL."""
+
     # Every table, index, label, collection and key takes its name from this.
     table_name: str = "memorystore"
-    # False: `open` refuses a database without the schema, rather than create it.
+    # If False, `open` refuses a database that has no schema, instead of creating the schema.
     initialize_schema: bool = True
-    # They win over those in the URL.
+    # A user or password given here overrides the one in the URL.
     user: str | None = None
     password: str | None = field(default=None, repr=False)
     # The longest wait for a connection or an answer, in seconds.
     connection_timeout: float = 30.0
     # The most connections, where the driver has a pool.
     pool_size: int = 10
-    # SQLite's own.
+    # Only the SQLite engine uses these two.
     journal_mode: str = "WAL"
     busy_timeout_ms: int = 3000
 
     def __post_init__(self) -> None:
-        # With the longest suffix, a name must fit Cassandra's 48 characters.
+        # Engines add suffixes to the name, and Cassandra allows 48 characters in all.
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,31}", self.table_name):
             raise SetupError(
                 f"the table name {self.table_name!r} must match ^[A-Za-z_][A-Za-z0-9_]*$ "
@@ -171,7 +188,9 @@ class EngineOptions:
 
 
 class Engine(Protocol):
-    # None: the core answers a search by scanning.
+    """The adapter for one database. An engine needs these members, and no base class."""
+
+    # None if the engine has no search index. The server then answers a search by scanning.
     text_index: TextIndex | None
 
     @classmethod
@@ -192,7 +211,7 @@ class Engine(Protocol):
         """Release what the engine opened. A pool or client that it was given stays open."""
 
     async def ping(self) -> None:
-        """Return if the database answers."""
+        """Return if the database answers, and raise `StorageUnavailable` otherwise."""
 
     async def read(
         self,
@@ -202,7 +221,7 @@ class Engine(Protocol):
         slots: bool = False,
         receipts: Sequence[bytes] = (),
     ) -> Reading:
-        """Return one state, no older than any commit that was acknowledged before the call.
+        """Return a snapshot that includes every commit that was acknowledged before the call.
 
         The cost follows the rows returned, not the length of the log.
         """
@@ -216,10 +235,10 @@ class Engine(Protocol):
         """
 
     async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
-        """Return the versions of those of up to 1,000 heads that exist."""
+        """Return the head's version for each of up to 1,000 keys, omitting keys with no head."""
 
     async def tenants(self) -> list[str]:
-        """Return every tenant that has a head. Others do no harm."""
+        """Return every tenant that has a head. It is harmless to include tenants that have none."""
 
     async def list_heads(
         self,
@@ -230,20 +249,22 @@ class Engine(Protocol):
         newest_first: bool,
         limit: int,
     ) -> list[HeadRecord]:
-        """Return the heads that follow `after` in that direction. Fewer than `limit` is the end.
+        """Return up to `limit` of a tenant's heads that follow `after` in the given direction.
 
-        With an owner, only that owner's, at a cost that does not grow with the others. Erasure
-        rests on this: paging oldest first misses no head that exists throughout, whatever
-        crashed before and whatever is written meanwhile.
+        Returning fewer than `limit` means that there are no more. With an owner, return only that
+        owner's heads, at a cost that does not grow with the number of other heads.
+
+        Erasure relies on this guarantee: paging oldest first misses no head that exists throughout,
+        whatever crashed before and whatever is written meanwhile.
         """
 
     async def expired(self, now: int, limit: int) -> list[HeadRecord]:
-        """Return heads with `0 < expire_time <= now`. Fewer than `limit` means that is all."""
+        """Return `limit` heads with `0 < expire_time <= now`, or all if there are fewer."""
 
     async def purge(self) -> bool:
-        """Remove one small chunk of discarded rows.
+        """Remove one small chunk of discarded rows, and tell whether more may be left.
 
-        Return False only if none is left of those discarded before the call, by any process.
+        Return False only if every row that any process discarded before this call is gone.
         """
 
     async def drop_receipts(self, before: int) -> bool:

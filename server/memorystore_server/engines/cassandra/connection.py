@@ -1,4 +1,4 @@
-"""The way to Cassandra: the URL, awaitable statements, and the driver's errors."""
+"""The Cassandra session, an asyncio interface to it, and the translation of the driver's errors."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ from cassandra.policies import (
 from cassandra.protocol import ErrorMessage
 from cassandra.query import BatchStatement, BatchType, SimpleStatement, tuple_factory
 
-from memorystore_server.engines._quiet import quiet
+from memorystore_server.engines._driver_logging import silence_loggers
 from memorystore_server.engines._urls import Address, parse_url
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.errors import SetupError, StorageUnavailable
@@ -37,6 +37,8 @@ from memorystore_server.errors import SetupError, StorageUnavailable
 logger = logging.getLogger(__name__)
 
 _TLS_OPTIONS = ("ca_file", "cert_file", "key_file", "server_name")
+# For each `consistency` option, the level of ordinary reads and writes, and the level of the Paxos
+# round that decides a conditional batch.
 _LEVELS = {
     "quorum": (ConsistencyLevel.QUORUM, ConsistencyLevel.SERIAL),
     "local_quorum": (ConsistencyLevel.LOCAL_QUORUM, ConsistencyLevel.LOCAL_SERIAL),
@@ -50,8 +52,9 @@ _DRIVER_ERRORS = (
     ConnectionBusy,
     OSError,
 )
-# A longer batch takes milliseconds to encode.
+# A batch with more statements takes milliseconds to encode, so it is encoded on a thread.
 _INLINE_STATEMENTS = 100
+# Cassandra's settings that limit the size of a batch. The smallest of them applies.
 _SIZE_SETTINGS = (
     "max_mutation_size",
     "native_transport_max_frame_size",
@@ -62,14 +65,15 @@ _UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 Rows = list[Sequence[Any]]
 
 
-class Step(NamedTuple):
-    """A statement's text and its values."""
+class Statement(NamedTuple):
+    """The text of a prepared statement, and the values to bind to it."""
 
     cql: str
     values: Sequence[object]
 
 
 def address_of(url: str, options: EngineOptions) -> Address:
+    """Parse a Cassandra URL. Its path is the keyspace."""
     address = parse_url(url, options, 9042, ["datacenter", "consistency", "tls", *_TLS_OPTIONS])
     if not re.fullmatch(r"\w{0,48}", address.path, re.ASCII):
         raise SetupError("a Cassandra keyspace has up to 48 letters, digits and underscores")
@@ -79,7 +83,7 @@ def address_of(url: str, options: EngineOptions) -> Address:
 
 
 def connect(address: Address, options: EngineOptions) -> Session:
-    """Open a session on a cluster of its own. This blocks."""
+    """Open a session, with a new `Cluster` object that the caller must shut down. This blocks."""
     query = address.query
     profile = ExecutionProfile(
         TokenAwarePolicy(DCAwareRoundRobinPolicy(query.get("datacenter", ""))),
@@ -107,6 +111,7 @@ def connect(address: Address, options: EngineOptions) -> Session:
 
 
 def _tls_context(query: Mapping[str, str]) -> ssl.SSLContext | None:
+    """Return the SSL context that a URL's options ask for, or None if they ask for no TLS."""
     if query.get("tls") != "true" and not query.keys() & _TLS_OPTIONS:
         return None
     try:
@@ -121,7 +126,11 @@ def _tls_context(query: Mapping[str, str]) -> ssl.SSLContext | None:
 
 
 class Connection:
-    """Runs statements at quorum, whatever the session's own defaults are."""
+    """Runs statements on a session at quorum consistency, whatever the session's defaults are.
+
+    The engine sets `session` when it opens. The methods that run statements raise the driver's
+    errors, so callers wrap them in `translating_errors`.
+    """
 
     session: Session
 
@@ -131,35 +140,48 @@ class Connection:
         self._quorum, self._serial = _LEVELS[consistency]
         self._timeout = timeout
         self._prepared: dict[str, Any] = {}
+        # Cassandra's default limit. `check_server` reads the real one if it is allowed to.
         self.max_write_bytes = 16 * 2**20
 
     async def prepare(self, statements: Iterable[str]) -> None:
+        """Prepare statements, so that `run` and `batch` can look them up by their text."""
         self._prepared |= await asyncio.to_thread(
             lambda: {cql: self.session.prepare(cql) for cql in statements}
         )
 
     async def run(self, cql: str, *values: object, serial: bool = False) -> Rows:
-        """Run a prepared statement. A serial read first settles any undecided commit."""
+        """Run a prepared statement and return its rows.
+
+        With `serial`, Cassandra first completes any conditional write that is half done in the
+        partition, such as a commit that timed out, so the answer is final.
+        """
         level = self._serial if serial else self._quorum
         return await asyncio.wrap_future(self._send(self._prepared[cql].bind(values), level))
 
-    async def run_once(self, cql: str, host: object = None) -> Rows:
+    async def run_unprepared(self, cql: str, host: object = None) -> Rows:
+        """Run a statement that is needed only at start-up, on the given node or on any."""
         return await asyncio.wrap_future(self._send(SimpleStatement(cql), self._quorum, host))
 
-    async def batch(self, steps: Sequence[Step]) -> Rows:
+    async def batch(self, statements: Sequence[Statement]) -> Rows:
+        """Run prepared statements as one batch, which is atomic if they share a partition."""
+
         def send() -> Future[Rows]:
             batch = BatchStatement(BatchType.UNLOGGED)
-            for cql, values in steps:
+            for cql, values in statements:
                 batch.add(self._prepared[cql], values)
             return self._send(batch, self._quorum)
 
-        sent = send() if len(steps) <= _INLINE_STATEMENTS else await asyncio.to_thread(send)
+        sent = send() if len(statements) <= _INLINE_STATEMENTS else await asyncio.to_thread(send)
         return await asyncio.wrap_future(sent)
 
     async def check_server(self) -> None:
+        """Read the limit on a write's size, and warn if acknowledged writes can be lost.
+
+        Both are skipped if the server's settings cannot be read.
+        """
         names = ", ".join(f"'{name}'" for name in ("commitlog_sync", *_SIZE_SETTINGS))
         try:
-            found = await self.run_once(
+            found = await self.run_unprepared(
                 f"SELECT name, value FROM system_views.settings WHERE name IN ({names})"
             )
         except (cassandra.Unauthorized, cassandra.InvalidRequest):
@@ -176,8 +198,8 @@ class Connection:
         )
 
     @asynccontextmanager
-    async def calling(self) -> AsyncIterator[None]:
-        """Bound the wait for the database, and turn the driver's errors into ours."""
+    async def translating_errors(self) -> AsyncIterator[None]:
+        """Put a time limit on the `with` block, and raise driver errors as `StorageUnavailable`."""
         try:
             async with asyncio.timeout(self._timeout):
                 yield
@@ -185,10 +207,16 @@ class Connection:
             raise StorageUnavailable from error
 
     @asynccontextmanager
-    async def starting(self, where: str) -> AsyncIterator[None]:
-        """Turn the driver's errors into ones for an operator. Each step has its own timeout."""
+    async def translating_setup_errors(self, where: str) -> AsyncIterator[None]:
+        """Turn the driver's errors during start-up into one-line `SetupError`s.
+
+        `where` is the cluster's address, for the error message. There is no time limit on the whole
+        block, because creating tables takes time. Each request in it has its own timeout.
+        """
         try:
-            with quiet(*(f"cassandra.{name}" for name in ("cluster", "connection", "policies"))):
+            with silence_loggers(
+                *(f"cassandra.{name}" for name in ("cluster", "connection", "policies"))
+            ):
                 yield
         except cassandra.Unauthorized:
             raise SetupError("the Cassandra user may not read or create the schema") from None
@@ -205,16 +233,18 @@ class Connection:
             ) from None
 
     def _send(self, statement: Any, level: int, host: object = None) -> Future[Rows]:
+        """Start a statement, and return a future of all of its rows, without paging."""
         statement.consistency_level = level
         statement.serial_consistency_level = self._serial
         statement.fetch_size = None
-        # A commit that the driver sent again could be applied, and yet be reported as refused.
+        # Never let the driver retry. If a commit was applied but timed out, a second attempt would
+        # fail its version check, and a write that was stored would be reported as refused.
         statement.retry_policy = FallthroughRetryPolicy()
         answer: Future[Rows] = Future()
         answer.set_running_or_notify_cancel()
 
         def succeed(rows: Iterable[Any] | None) -> None:
-            # A session that we were given may make dictionaries of its rows.
+            # A session that the program supplied may be set up to return rows as dictionaries.
             answer.set_result([[*r.values()] if isinstance(r, dict) else r for r in rows or ()])
 
         sent = self.session.execute_async(statement, timeout=self._timeout, host=host)

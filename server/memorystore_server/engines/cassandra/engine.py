@@ -1,4 +1,7 @@
-"""The engine protocol on Cassandra. A commit is one conditional batch in one partition."""
+"""`CassandraEngine`, which implements the engine protocol with `partitions.py` and `index.py`.
+
+The package's docstring describes the layout.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -33,9 +36,11 @@ from memorystore_server.errors import StorageUnavailable
 
 
 class CassandraEngine:
-    """Keeps the store in the session's keyspace, or else in one named `memorystore`.
+    """The engine for Cassandra.
 
-    `consistency` is `quorum`, or `local_quorum` if every server uses the same datacenter.
+    It uses the session's keyspace, or the keyspace `memorystore` if the session has none.
+    `consistency` is `quorum`, or `local_quorum` if every MemoryStore server uses the same
+    datacenter.
     """
 
     text_index: TextIndex | None = None
@@ -48,7 +53,8 @@ class CassandraEngine:
         consistency: str = "quorum",
     ) -> None:
         self._options = options or EngineOptions()
-        # The driver cannot make a session without connecting, so `open` makes it from an address.
+        # `from_url` must not connect, but the driver cannot create a session without connecting. So
+        # `from_url` passes an `Address`, and `open` creates the session from it.
         self._source = session
         self._own_session: Session | None = None
         named = session.path if isinstance(session, Address) else session.keyspace
@@ -60,7 +66,7 @@ class CassandraEngine:
         )
         self._partitions = Partitions(self._connection, data)
         self._index = Index(self._connection, self._partitions, index, tenants)
-        self._tidying: set[asyncio.Task[None]] = set()
+        self._unindex_tasks: set[asyncio.Task[None]] = set()
 
     @classmethod
     def from_url(cls, url: str, options: EngineOptions) -> Self:
@@ -74,7 +80,7 @@ class CassandraEngine:
         source = self._source
         where = str(source) if isinstance(source, Address) else "the session's address"
         try:
-            async with self._connection.starting(where):
+            async with self._connection.translating_setup_errors(where):
                 if isinstance(source, Address) and not self._own_session:
                     self._own_session = await asyncio.to_thread(connect, source, self._options)
                 self._connection.session = self._own_session or source
@@ -87,13 +93,14 @@ class CassandraEngine:
             raise
 
     async def close(self) -> None:
-        await asyncio.gather(*self._tidying)
+        await asyncio.gather(*self._unindex_tasks)
         if session := self._own_session:
             self._own_session = None
             await asyncio.to_thread(session.cluster.shutdown)
 
     async def ping(self) -> None:
-        async with self._connection.calling():
+        async with self._connection.translating_errors():
+            # Any read at quorum will do. The hash of no names is a key that no conversation has.
             await self._partitions.versions([digest()])
 
     async def read(
@@ -104,30 +111,33 @@ class CassandraEngine:
         slots: bool = False,
         receipts: Sequence[bytes] = (),
     ) -> Reading:
-        async with self._connection.calling():
+        async with self._connection.translating_errors():
             return await self._partitions.read(key, span, slots, receipts)
 
     async def commit(self, change: Change) -> bool:
         before, after = change.before, change.after
         batch = self._partitions.batch_for(change)
-        async with self._connection.calling():
+        async with self._connection.translating_errors():
+            # Index the new head before the commit, so that a crash cannot leave it unlisted.
             if after and after != before:
                 await self._index.add(after, is_new=before is None)
             [[applied, *_], *_] = await self._connection.batch(batch)
+        # One version's index entries are now stale: the old head's if the commit was applied, and
+        # the new head's if it was refused. Delete them without making the caller wait.
         if before != after and (obsolete := before if applied else after):
             task = asyncio.create_task(self._unindex(obsolete, is_gone=applied))
-            self._tidying.add(task)
-            task.add_done_callback(self._tidying.discard)
+            self._unindex_tasks.add(task)
+            task.add_done_callback(self._unindex_tasks.discard)
         return bool(applied)
 
     async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
         by_id = {digest(*key): key for key in keys}
-        async with self._connection.calling():
+        async with self._connection.translating_errors():
             found = await self._partitions.versions(by_id)
         return {by_id[conversation]: version for conversation, version in found.items()}
 
     async def tenants(self) -> list[str]:
-        async with self._connection.calling():
+        async with self._connection.translating_errors():
             return await self._index.tenants()
 
     async def list_heads(
@@ -144,29 +154,34 @@ class CassandraEngine:
             (BEFORE_ALL, start or AFTER_ALL) if newest_first else (start or BEFORE_ALL, AFTER_ALL)
         )
         scope = scope_of(tenant, owner)
-        async with self._connection.calling():
+        async with self._connection.translating_errors():
             return await self._index.heads(scope, *ends, downward=newest_first, limit=limit)
 
     async def expired(self, now: int, limit: int) -> list[HeadRecord]:
         end = pack_position(Position(now + 1, b""))
-        async with self._connection.calling():
+        async with self._connection.translating_errors():
             return await self._index.heads(EXPIRY, BEFORE_ALL, end, downward=False, limit=limit)
 
     async def purge(self) -> bool:
-        """A commit removes discarded rows itself, with one range tombstone."""
+        """Do nothing. A commit deletes the rows that it discards, with one range tombstone."""
         return False
 
     async def drop_receipts(self, before: int) -> bool:
-        """Receipts have a time to live."""
+        """Do nothing. Receipts are written with a time to live, so Cassandra expires them."""
         return False
 
     async def scrub(self) -> None:
-        """Only compaction removes deleted data from Cassandra's files."""
+        """Do nothing. Only compaction removes deleted data from Cassandra's files."""
 
     async def _unindex(self, head: HeadRecord, *, is_gone: bool) -> None:
-        """Delete a version's entries. If this fails, a later listing prunes them."""
+        """Delete the index entries of one version of a head. On failure, a listing prunes them.
+
+        `is_gone` is True if a commit has replaced or deleted that version, and False if the commit
+        that would have stored it was refused.
+        """
         with suppress(StorageUnavailable):
-            async with self._connection.calling():
-                # A change is also refused when it is a repeat of the one that made the head.
+            async with self._connection.translating_errors():
+                # A change that is committed twice is refused the second time, although its head is
+                # stored. So after a refusal, check that the entries are really not needed.
                 if is_gone or await self.versions([head.key]) != {head.key: head.version}:
                     await self._index.remove(head)

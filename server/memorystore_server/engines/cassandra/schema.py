@@ -1,24 +1,23 @@
-"""Cassandra's keyspace and tables.
-
-A conversation is one partition, so that one conditional batch changes all of it. Its sections are
-the head, the slots, each receipt and the log. The static columns are:
-
-    version     The head's, which is the condition of every commit.
-    rewritten   The version of the last commit that did more to the log than add rows.
-    newest      The highest sequence that the log has had.
-"""
+"""Creates Cassandra's keyspace and tables. The package's docstring says what each table holds."""
 
 import asyncio
 
-from memorystore_server.engines._versions import is_current
+from memorystore_server.engines._schema_version import has_usable_schema
 from memorystore_server.engines.cassandra.connection import Connection
 from memorystore_server.engines.protocol import EngineOptions
 
 VERSION = 1
+# The most replicas in each datacenter, for a keyspace that the engine creates itself.
 _REPLICAS = 3
 
-# Read repair would copy the rows that were read without the rest of their commit. An index entry
-# that comes back does no harm, so the index need not keep its many tombstones.
+# `data` has read repair turned off. Read repair copies only the rows that a query read to a replica
+# that lacks them, which would leave that replica with part of a commit.
+#
+# `index` deletes entries on every write, and `gc_grace_seconds = 0` lets compaction drop those
+# tombstones at once. A deleted entry may then reappear, which is harmless because readers check
+# every entry against the head.
+#
+# `tenants` is a single partition (`shelf` is always 0), so that one query lists it.
 _TABLES = {
     "data": """(
     conversation blob, section blob, place blob, data blob,
@@ -36,36 +35,42 @@ _TABLES = {
 
 
 def table_name(keyspace: str, table: str, suffix: str) -> str:
+    """Return a table's quoted name, with its keyspace, for use in CQL."""
     return f'"{keyspace}"."{table}_{suffix}"'
 
 
 def script(keyspace: str, table: str) -> str:
-    """Return the schema for cqlsh."""
-    note = f'-- The keyspace "{keyspace}" must exist, with the replication that you want.\n'
-    return note + "".join(f"{statement};\n" for statement in _statements(keyspace, table))
+    """Return the cqlsh script that creates the tables. It does not create the keyspace."""
+    comment = f'-- The keyspace "{keyspace}" must exist, with the replication that you want.\n'
+    return comment + "".join(f"{statement};\n" for statement in _statements(keyspace, table))
 
 
 async def ensure(connection: Connection, keyspace: str, options: EngineOptions) -> None:
-    """Check the schema, or create it. The version comes last, so it vouches for the rest."""
+    """Check the schema's version, or create the schema if it is missing.
+
+    The version is written last, so a database that has a version has the whole schema.
+    """
     table = options.table_name
     found = None
-    if await connection.run_once(
+    if await connection.run_unprepared(
         "SELECT table_name FROM system_schema.tables "
         f"WHERE keyspace_name = '{keyspace}' AND table_name = '{table}_schema'"
     ):
         versions = table_name(keyspace, table, "schema")
-        rows = await connection.run_once(f"SELECT version FROM {versions}")
+        rows = await connection.run_unprepared(f"SELECT version FROM {versions}")
         found = max((version for [version] in rows), default=None)
-    if not is_current(found, VERSION, options):
+    if not has_usable_schema(found, VERSION, options):
         await _create(connection, keyspace, table)
-    # With this the driver sends each statement straight to a replica.
+    # Once the driver knows how the keyspace is replicated, it sends each statement directly to a
+    # node that holds the partition.
     await asyncio.to_thread(connection.session.cluster.refresh_keyspace_metadata, keyspace)
 
 
 async def _create(connection: Connection, keyspace: str, table: str) -> None:
+    """Create the keyspace if it is missing, and then the tables."""
     hosts = connection.session.cluster.metadata.all_hosts()
     statements = _statements(keyspace, table)
-    if not await connection.run_once(
+    if not await connection.run_unprepared(
         f"SELECT keyspace_name FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'"
     ):
         centers = [host.datacenter for host in hosts]
@@ -73,11 +78,13 @@ async def _create(connection: Connection, keyspace: str, table: str) -> None:
         replication |= {center: str(min(centers.count(center), _REPLICAS)) for center in centers}
         create = f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH replication = {replication}'
         statements.insert(0, create)
-    # Two nodes that create a table at once give it two identities, so all servers ask one node.
+    # If two Cassandra nodes create the same table at once, they give it different ids and the
+    # cluster's schema conflicts. So every MemoryStore server sends these statements to the same
+    # node, the one with the lowest host id.
     connected = connection.session.get_pool_state()
     chosen = min(connected, key=lambda host: host.host_id, default=None)
     for statement in statements:
-        await connection.run_once(statement, chosen)
+        await connection.run_unprepared(statement, chosen)
 
 
 def _statements(keyspace: str, table: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The way to MongoDB: the URL, transactions, and the driver's errors."""
+"""The MongoDB client, its transactions, and the translation of PyMongo's errors."""
 
 import asyncio
 import logging
@@ -26,18 +26,21 @@ Client = AsyncMongoClient[Document]
 Database = AsyncDatabase[Document]
 
 APP_NAME = "memorystore"
-# The driver cannot tell a refused connection from an election, and callers do their own retrying.
+# How long a call waits for a primary. The driver waits this long even if the connection is refused,
+# since an election might be under way. It is short because the store's clients retry anyway.
 _SELECTION_SECONDS = 5
+# A transaction that has been idle for this long is taken to belong to a server that has crashed.
 _ABANDONED_SECONDS = 3
 _DURABLE = WriteConcern("majority", j=True)
 _SNAPSHOT = ReadConcern("snapshot")
 
+# MongoDB's error codes.
 _UNAUTHORIZED, _AUTHENTICATION_FAILED, _DUPLICATE_KEY = 13, 18, 11000
 _TOO_LARGE_FOR_CACHE, _OUT_OF_DISK_SPACE = 388, 14031
 
 
 def client_for(url: str, options: EngineOptions) -> Client:
-    """Make a client that has not connected yet. Options in the URL win over our defaults."""
+    """Return a client that has not connected yet. Options in the URL override the defaults here."""
     timeout_ms = options.connection_timeout * 1000
     defaults = {
         "appname": APP_NAME,
@@ -51,7 +54,8 @@ def client_for(url: str, options: EngineOptions) -> Client:
     credentials = {"username": options.user, "password": options.password}
     settings |= {name: value for name, value in credentials.items() if value is not None}
     try:
-        # The driver only warns of a bad option, so `tls=yes` would connect in the clear.
+        # PyMongo ignores an invalid option with only a warning, so `tls=yes` (for `tls=true`) would
+        # connect without TLS. Turn that warning into an error.
         with warnings.catch_warnings(action="error", category=UserWarning):
             return AsyncMongoClient(url, connect=False, **settings)
     except (PyMongoError, ValueError, OSError, UserWarning):
@@ -62,7 +66,10 @@ def client_for(url: str, options: EngineOptions) -> Client:
 
 
 def durable_database(client: Client) -> Database:
-    """Return the client's default database, whatever concerns the client was made with."""
+    """Return the client's default database, set up for durable writes and reads from the primary.
+
+    These settings override the read and write concerns that the client was created with.
+    """
     return client.get_default_database(
         "memorystore",
         read_preference=ReadPreference.PRIMARY,
@@ -72,8 +79,8 @@ def durable_database(client: Client) -> Database:
 
 
 @asynccontextmanager
-async def calling(seconds: float) -> AsyncIterator[None]:
-    """Bound the wait for the database, and turn the driver's errors into ours."""
+async def translating_errors(seconds: float) -> AsyncIterator[None]:
+    """Put a time limit on the `with` block, and turn the driver's errors into `StoreError`s."""
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -87,8 +94,8 @@ async def calling(seconds: float) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def starting(client: Client, seconds: float) -> AsyncIterator[None]:
-    """The same as `calling`, with errors for an operator."""
+async def translating_setup_errors(client: Client, seconds: float) -> AsyncIterator[None]:
+    """Put a time limit on start-up, and turn the driver's errors into one-line `SetupError`s."""
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -108,13 +115,15 @@ async def starting(client: Client, seconds: float) -> AsyncIterator[None]:
 
 
 async def check_server(client: Client) -> None:
+    """Refuse a server without transactions, and warn of a setting that risks data loss."""
     hello = await client.admin.command("hello")
+    # A member of a replica set reports its set's name, and a sharded cluster's router "isdbgrid".
     if "setName" not in hello and hello.get("msg") != "isdbgrid":
         raise SetupError(
             "MongoDB has transactions only in a replica set; "
             "start mongod with --replSet rs0 and run rs.initiate() once"
         )
-    # Few users may read the configuration.
+    # Most database users are not allowed to read the configuration. The check is then skipped.
     with suppress(OperationFailure):
         config = (await client.admin.command("replSetGetConfig"))["config"]
         if not config.get("writeConcernMajorityJournalDefault", True):
@@ -125,13 +134,16 @@ async def check_server(client: Client) -> None:
 
 
 async def transact(client: Client, work: Callable[[AsyncClientSession], Awaitable[bool]]) -> bool:
-    """Commit what `work` did if it returns True. A duplicate key counts as False.
+    """Run `work` in a transaction, and commit if it returns True. Return whether it committed.
 
-    A transaction that meets another's write fails at once, where other databases would wait. It is
-    repeated until the other has ended.
+    A duplicate key means that the head or receipt to be inserted already exists, and gives False.
+
+    When two transactions write the same document, MongoDB fails the second at once instead of
+    making it wait. So a transaction that conflicts is retried with backoff, until the other has
+    ended or the caller's time limit cancels this call.
     """
     pause = 0.002
-    patience = time.monotonic() + _ABANDONED_SECONDS
+    next_abort_time = time.monotonic() + _ABANDONED_SECONDS
     async with client.start_session() as session:
         while True:
             try:
@@ -147,15 +159,19 @@ async def transact(client: Client, work: Callable[[AsyncClientSession], Awaitabl
                     return False
                 if not error.has_error_label("TransientTransactionError"):
                     raise
-            if time.monotonic() > patience:
+            if time.monotonic() > next_abort_time:
                 await _abort_abandoned(client)
-                patience = time.monotonic() + 1
+                next_abort_time = time.monotonic() + 1
             await asyncio.sleep(random.uniform(0, pause))
             pause = min(pause * 2, 0.1)
 
 
 async def _abort_abandoned(client: Client) -> None:
-    """Abort the transactions of MemoryStore servers that died, which would last for a minute."""
+    """Abort the idle transactions of MemoryStore servers, which have presumably crashed.
+
+    Such a transaction blocks writes to its conversation until MongoDB aborts it, which by default
+    takes a minute. If the user may not list or kill sessions, this does nothing.
+    """
     abandoned = {
         "appName": APP_NAME,
         "active": False,
@@ -170,6 +186,7 @@ async def _abort_abandoned(client: Client) -> None:
 
 
 def _code_of(error: Exception) -> int | None:
+    """Return MongoDB's code for an error. For a bulk write, that is its first failure's code."""
     if isinstance(error, BulkWriteError):
         return next((each["code"] for each in error.details["writeErrors"]), None)
     return error.code if isinstance(error, OperationFailure) else None

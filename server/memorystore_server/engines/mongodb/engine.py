@@ -1,4 +1,7 @@
-"""The engine protocol on MongoDB. A commit is a transaction, and a read is a snapshot."""
+"""`MongoEngine`, which implements the engine protocol with MongoDB queries.
+
+The package's docstring describes the layout.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -12,12 +15,12 @@ from memorystore_server.engines._packing import (
     digest,
     pack_head,
     pack_position,
-    position_of,
+    packed_position_of,
     unpack_head,
 )
-from memorystore_server.engines._parts import Part, Places, places, split, take_rows
+from memorystore_server.engines._row_parts import Part, PartRange, part_range, read_rows, split_rows
 from memorystore_server.engines.mongodb import connection, schema
-from memorystore_server.engines.mongodb.connection import Client, Document, calling
+from memorystore_server.engines.mongodb.connection import Client, Document, translating_errors
 from memorystore_server.engines.protocol import (
     Change,
     EngineOptions,
@@ -30,13 +33,17 @@ from memorystore_server.engines.protocol import (
     TextIndex,
 )
 
+# The most documents that one clean-up call deletes, and the batch size when reading versions.
 _CHUNK = 1000
-# The slots are stored as one row.
-_SLOTS = places(0, 0)
+# A conversation's slots are split into parts as if they were a row with the sequence 0.
+_SLOT_PARTS = part_range(0, 0)
 
 
 class MongoEngine:
-    """Keeps the store in the client's default database, or else in one named `memorystore`."""
+    """The engine for MongoDB.
+
+    It uses the client's default database, or the database `memorystore` if the client has none.
+    """
 
     text_index: TextIndex | None = None
 
@@ -61,7 +68,7 @@ class MongoEngine:
         return schema.script(self._options.table_name)
 
     async def open(self) -> None:
-        async with connection.starting(self._client, self._timeout):
+        async with connection.translating_setup_errors(self._client, self._timeout):
             await connection.check_server(self._client)
             await schema.ensure(self._database, self._options)
 
@@ -70,7 +77,7 @@ class MongoEngine:
             await self._client.close()
 
     async def ping(self) -> None:
-        async with calling(self._timeout):
+        async with translating_errors(self._timeout):
             await self._database.command("ping")
 
     async def read(
@@ -82,18 +89,24 @@ class MongoEngine:
         receipts: Sequence[bytes] = (),
     ) -> Reading:
         head_id = digest(*key)
+        # One aggregation fetches the head, the slots and the receipts in a single round trip.
         pipeline: list[Document] = [{"$match": {"_id": head_id}}, {"$project": {"head": 1}}]
         if slots:
-            pipeline.append(_union(self._slots, _within(head_id, _SLOTS), "slots"))
+            pipeline.append(_union_stage(self._slots, _id_range(head_id, _SLOT_PARTS), "slots"))
         if receipts:
-            pipeline.append(_union(self._receipts, {"_id": {"$in": list(receipts)}}, "receipt"))
-        async with calling(self._timeout), self._client.start_session(snapshot=True) as session:
+            pipeline.append(
+                _union_stage(self._receipts, {"_id": {"$in": list(receipts)}}, "receipt")
+            )
+        async with (
+            translating_errors(self._timeout),
+            self._client.start_session(snapshot=True) as session,
+        ):
             found = await (await self._heads.aggregate(pipeline, session)).to_list()
             head = next((unpack_head(each["head"]) for each in found if "head" in each), None)
             rows = []
             if head and span:
-                fetch = partial(self._parts, session, head.log, span.newest_first)
-                rows = await take_rows(span, head.floor, fetch)
+                fetch = partial(self._fetch_parts, session, head.log, span.newest_first)
+                rows = await read_rows(span, head.floor, fetch)
         slot_parts = sorted((each["_id"], each["slots"]) for each in found if "slots" in each)
         return Reading(
             head,
@@ -103,17 +116,17 @@ class MongoEngine:
         )
 
     async def commit(self, change: Change) -> bool:
-        async with calling(self._timeout):
+        async with translating_errors(self._timeout):
             return await connection.transact(self._client, partial(self._apply, change))
 
     async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
         by_id = {digest(*key): key for key in keys}
-        async with calling(self._timeout):
+        async with translating_errors(self._timeout):
             found = self._heads.find({"_id": {"$in": list(by_id)}}, ["version"], batch_size=_CHUNK)
             return {by_id[each["_id"]]: each["version"] async for each in found}
 
     async def tenants(self) -> list[str]:
-        async with calling(self._timeout):
+        async with translating_errors(self._timeout):
             return await self._heads.distinct("tenant")
 
     async def list_heads(
@@ -136,45 +149,56 @@ class MongoEngine:
         return await self._find_heads(query, "expiry", ("expire_time", ASCENDING), limit)
 
     async def purge(self) -> bool:
-        async with calling(self._timeout):
-            note = await self._discards.find_one()
-            if note and not await _delete_some(
-                self._rows, _within(note["log"], places(0, note["through"]))
+        async with translating_errors(self._timeout):
+            discard = await self._discards.find_one()
+            if discard and not await _delete_some(
+                self._rows, _id_range(discard["log"], part_range(0, discard["through"]))
             ):
-                await self._discards.delete_one({"_id": note["_id"]})
-            return note is not None
+                await self._discards.delete_one({"_id": discard["_id"]})
+            return discard is not None
 
     async def drop_receipts(self, before: int) -> bool:
-        async with calling(self._timeout):
+        async with translating_errors(self._timeout):
             return await _delete_some(self._receipts, {"time": {"$lt": before}})
 
     async def scrub(self) -> None:
-        """Only an operator can compact collections and shorten the oplog."""
+        """Do nothing. Deleted data stays on disk until it is compacted and leaves the oplog."""
 
-    async def _parts(
-        self, session: AsyncClientSession, log: bytes, newest_first: bool, among: Places, count: int
+    async def _fetch_parts(
+        self,
+        session: AsyncClientSession,
+        log_id: bytes,
+        newest_first: bool,
+        key_range: PartRange,
+        count: int,
     ) -> list[Part]:
+        """Return one page of a log's parts, for `read_rows`."""
         found = self._rows.find(
-            _within(log, among),
+            _id_range(log_id, key_range),
             sort=[("_id", DESCENDING if newest_first else ASCENDING)],
             limit=count,
             batch_size=count,
             session=session,
         )
-        return [(each["_id"][len(log) :], each["data"]) for each in await found.to_list()]
+        return [(each["_id"][len(log_id) :], each["data"]) for each in await found.to_list()]
 
     async def _find_heads(
         self, query: Document, index: str, order: tuple[str, int], limit: int
     ) -> list[HeadRecord]:
         hint = f"{self._options.table_name}_by_{index}"
-        # Without a snapshot, a scan may miss or repeat a head that moves meanwhile.
-        async with calling(self._timeout), self._client.start_session(snapshot=True) as session:
+        # A write moves its head within the index. Without a snapshot, a scan that runs at the same
+        # time could miss that head or return it twice.
+        async with (
+            translating_errors(self._timeout),
+            self._client.start_session(snapshot=True) as session,
+        ):
             found = self._heads.find(
                 query, ["head"], sort=[order], hint=hint, limit=limit, session=session
             )
             return [unpack_head(each["head"]) for each in await found.batch_size(limit).to_list()]
 
     async def _apply(self, change: Change, session: AsyncClientSession) -> bool:
+        """Make a change's writes in the session's transaction. Return False to have it aborted."""
         head_id, before, after = digest(*change.key), change.before, change.after
         if not await self._swap_head(head_id, before, after, session):
             return False
@@ -188,12 +212,13 @@ class MongoEngine:
         rows: list[_Write] = []
         if before:
             if after is None or change.slots is not None:
-                slots.append(DeleteMany(_within(head_id, _SLOTS)))
+                slots.append(DeleteMany(_id_range(head_id, _SLOT_PARTS)))
+            # An edited row is deleted and inserted again, because it may have fewer parts now.
             removed = [*change.erased, *((sequence, sequence) for sequence, _ in change.edited)]
-            rows += (DeleteMany(_within(before.log, places(*ends))) for ends in removed)
+            rows += (DeleteMany(_id_range(before.log, part_range(*ends))) for ends in removed)
             if change.discarded_through:
-                note = {"log": before.log, "through": change.discarded_through}
-                await self._discards.insert_one(note, session=session)
+                discard = {"log": before.log, "through": change.discarded_through}
+                await self._discards.insert_one(discard, session=session)
         if after:
             slots += _inserts(head_id, [(0, change.slots)] if change.slots else [])
             rows += _inserts(after.log, [*change.edited, *change.added])
@@ -209,49 +234,58 @@ class MongoEngine:
         after: HeadRecord | None,
         session: AsyncClientSession,
     ) -> bool:
+        """Compare-and-set the head. Return False if the stored version is not the expected one."""
         if before is None and after:
-            await self._heads.insert_one({"_id": head_id, **_document(after)}, session=session)
+            # If the head exists, this raises a duplicate key error, which `transact` handles.
+            await self._heads.insert_one({"_id": head_id, **_head_document(after)}, session=session)
             return True
         if before is None or before == after:
+            # The change only writes receipts, so the version is checked but nothing is set.
             found = await self._heads.find_one({"_id": head_id}, ["version"], session=session)
             return (found and found["version"]) == (before and before.version)
         unchanged = {"_id": head_id, "version": before.version}
         if after is None:
             return (await self._heads.delete_one(unchanged, session=session)).deleted_count == 1
-        replaced = await self._heads.replace_one(unchanged, _document(after), session=session)
+        replaced = await self._heads.replace_one(unchanged, _head_document(after), session=session)
         return replaced.matched_count == 1
 
 
 _Write = DeleteMany | InsertOne[Document]
 
 
-def _document(head: HeadRecord) -> Document:
+def _head_document(head: HeadRecord) -> Document:
     return {
         "version": head.version,
         "tenant": head.key.tenant,
         "owner": head.owner,
-        "position": position_of(head),
+        "position": packed_position_of(head),
         "expire_time": head.expire_time,
         "head": pack_head(head),
     }
 
 
-def _within(prefix: bytes, among: Places) -> Document:
-    return {"_id": {"$gte": prefix + among.low, "$lte": prefix + among.high}}
+def _id_range(prefix: bytes, key_range: PartRange) -> Document:
+    """Return a filter for the parts in a range, under one log id or head id (`prefix`)."""
+    return {"_id": {"$gte": prefix + key_range.low, "$lte": prefix + key_range.high}}
 
 
 def _inserts(prefix: bytes, rows: Iterable[Row]) -> list[_Write]:
-    return [InsertOne({"_id": prefix + place, "data": data}) for place, data in split(rows)]
+    return [
+        InsertOne({"_id": prefix + part_key, "data": data}) for part_key, data in split_rows(rows)
+    ]
 
 
-def _union(collection: AsyncCollection[Document], query: Document, field: str) -> Document:
-    """Return a stage that adds another collection's matches, with their data under `field`."""
+def _union_stage(collection: AsyncCollection[Document], query: Document, field: str) -> Document:
+    """Return a pipeline stage that appends matching documents from another collection.
+
+    Their `data` is renamed to `field`, so the caller can tell which collection each came from.
+    """
     pipeline = [{"$match": query}, {"$project": {field: "$data"}}]
     return {"$unionWith": {"coll": collection.name, "pipeline": pipeline}}
 
 
 async def _delete_some(collection: AsyncCollection[Document], query: Document) -> bool:
-    """Delete one chunk of the matches, and tell whether it was a full one."""
+    """Delete up to `_CHUNK` matching documents, and return True if more may be left."""
     found = collection.find(query, ["_id"], limit=_CHUNK, batch_size=_CHUNK)
     if ids := [each["_id"] async for each in found]:
         await collection.delete_many({"_id": {"$in": ids}})

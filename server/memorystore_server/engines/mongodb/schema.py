@@ -1,14 +1,4 @@
-"""MongoDB's collections and indexes.
-
-    heads      _id: the key's digest. The packed head, and the fields that are searched.
-    slots      _id: the key's digest and a place. One part.
-    rows       _id: the log and a place. One part.
-    receipts   _id: the receipt's.
-    discards   A log, and the sequence up to which `purge` is to remove its rows.
-    schema     One document with the version.
-
-MongoDB orders binary values by length first, so the ids within a collection have one length.
-"""
+"""Creates MongoDB's collections and indexes. The package's docstring says what each holds."""
 
 import json
 from contextlib import suppress
@@ -16,13 +6,13 @@ from contextlib import suppress
 from pymongo import IndexModel
 from pymongo.errors import CollectionInvalid, DuplicateKeyError
 
-from memorystore_server.engines._versions import is_current
+from memorystore_server.engines._schema_version import has_usable_schema
 from memorystore_server.engines.mongodb.connection import Database, Document
 from memorystore_server.engines.protocol import EngineOptions
 
 VERSION = 1
 
-# The indexes of each collection: a name, then the fields.
+# For each collection, the name of each index and the fields that it covers.
 _INDEXES: dict[str, dict[str, list[str]]] = {
     "heads": {
         "by_tenant": ["tenant", "position"],
@@ -38,7 +28,7 @@ _VERSION_DOCUMENT: Document = {"_id": "schema", "version": VERSION}
 
 
 def script(table: str) -> str:
-    """Return the schema for mongosh."""
+    """Return the mongosh script that creates the schema."""
     lines = []
     for suffix, indexes in _INDEXES.items():
         lines.append(f'db.createCollection("{table}_{suffix}");')
@@ -55,11 +45,15 @@ def script(table: str) -> str:
 
 
 async def ensure(database: Database, options: EngineOptions) -> None:
-    """Check the schema, or create it. The version comes last, so it vouches for the rest."""
+    """Check the schema's version, or create the schema if it is missing.
+
+    The version is written last, so a database that has a version has the whole schema. Each step
+    tolerates having been done already, by another server or before a crash.
+    """
     table = options.table_name
     versions = database[f"{table}_schema"]
     found = await versions.find_one()
-    if is_current(found["version"] if found else None, VERSION, options):
+    if has_usable_schema(found["version"] if found else None, VERSION, options):
         return
     for suffix, indexes in _INDEXES.items():
         with suppress(CollectionInvalid):

@@ -1,4 +1,4 @@
-"""The way to Neo4j: the URL, queries, and the driver's errors."""
+"""The Neo4j driver, the running of queries, and the translation of the driver's errors."""
 
 import asyncio
 import random
@@ -10,15 +10,17 @@ from typing import Any
 from neo4j import AsyncDriver, AsyncGraphDatabase, NotificationMinimumSeverity, Query
 from neo4j.exceptions import AuthError, DriverError, Forbidden, Neo4jError
 
-from memorystore_server.engines._quiet import quiet
+from memorystore_server.engines._driver_logging import silence_loggers
 from memorystore_server.engines._urls import Address, parse_url
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.errors import SetupError, StorageUnavailable, too_large
 
-# The version of Bolt that came with Neo4j 5.23, and with `CALL (x) { }`.
+# The queries use the `CALL (x) { ... }` syntax of Neo4j 5.23. That release is recognised by the
+# version of the Bolt protocol that came with it.
 _OLDEST_PROTOCOL = (5, 6)
-# Both leave nothing done. The second is a node that was deleted while a query read it.
-_WORTH_REPEATING = (
+# After these errors the transaction has been rolled back, so the query can safely run again.
+# EntityNotFound means that another transaction deleted a node while this query was reading it.
+_RETRYABLE_CODES = (
     "Neo.TransientError.Transaction.DeadlockDetected",
     "Neo.ClientError.Statement.EntityNotFound",
 )
@@ -26,6 +28,7 @@ _TOO_LARGE = "Neo.ClientError.General.TransactionOutOfMemoryError"
 
 
 def address_of(url: str, options: EngineOptions) -> Address:
+    """Parse a Neo4j URL. Its path is the database's name."""
     address = parse_url(url, options, 7687, ["ca_file"])
     if len(address.hosts) > 1:
         raise SetupError("a Neo4j URL takes one host, which tells the driver of the others")
@@ -33,11 +36,12 @@ def address_of(url: str, options: EngineOptions) -> Address:
 
 
 def driver_for(address: Address, options: EngineOptions) -> AsyncDriver:
-    """Make a driver that has not connected yet."""
+    """Return a driver that has not connected yet."""
     scheme = address.scheme
     tls: dict[str, Any] = {}
     if ca_file := address.query.get("ca_file"):
-        # The driver takes TLS settings only with a scheme that has none.
+        # The driver refuses an SSL context together with a scheme that implies TLS, such as
+        # `neo4j+s`. So drop the suffix: the context turns TLS on.
         scheme = scheme.partition("+")[0]
         try:
             tls["ssl_context"] = ssl.create_default_context(cafile=ca_file)
@@ -58,7 +62,8 @@ def driver_for(address: Address, options: EngineOptions) -> AsyncDriver:
 class Connection:
     """Runs each query as a transaction of its own, in one round trip.
 
-    Reads go to a cluster's leader too: no other member is sure to have every acknowledged write.
+    In a cluster, reads are sent to the leader just as writes are, because no other member is sure
+    to have every acknowledged write.
     """
 
     def __init__(self, driver: AsyncDriver, database: str | None, timeout: float) -> None:
@@ -67,6 +72,7 @@ class Connection:
         self._timeout = timeout
 
     async def run(self, query: str, **parameters: object) -> list[list[Any]]:
+        """Return a query's rows, retrying after a deadlock. This raises the driver's errors."""
         async with asyncio.timeout(self._timeout):
             return await self._run(query, parameters)
 
@@ -81,22 +87,24 @@ class Connection:
                     result = await session.run(Query(query, timeout=self._timeout), parameters)
                     return await result.values()
             except Neo4jError as error:
-                if error.code not in _WORTH_REPEATING:
+                if error.code not in _RETRYABLE_CODES:
                     raise
             await asyncio.sleep(random.uniform(0, 0.02))
 
     async def check_server(self) -> None:
+        """Refuse a server that is too old, and find out the name of the database in use."""
         session = self.driver.session(database=self._database)
         async with asyncio.timeout(self._timeout), session:
             summary = await (await session.run("RETURN 1")).consume()
         if summary.server.protocol_version < _OLDEST_PROTOCOL:
             raise SetupError(f"{summary.server.agent} is too old; use Neo4j 5.23 or later")
-        # Without a name, every session would first ask for the user's home database.
+        # If no database was named, the driver would ask the server for the user's home database at
+        # the start of every session. Remembering the name saves that round trip.
         self._database = summary.database
 
     @contextmanager
-    def calling(self) -> Iterator[None]:
-        """Turn the driver's errors into ours."""
+    def translating_errors(self) -> Iterator[None]:
+        """Turn the driver's errors in the `with` block into `StoreError`s."""
         try:
             yield
         except (Neo4jError, DriverError, OSError) as error:
@@ -107,10 +115,13 @@ class Connection:
             raise StorageUnavailable from error
 
     @contextmanager
-    def starting(self, where: str) -> Iterator[None]:
-        """The same as `calling`, with errors for an operator."""
+    def translating_setup_errors(self, where: str) -> Iterator[None]:
+        """Turn the driver's errors during start-up into one-line `SetupError`s.
+
+        `where` is the server's address, for the error message.
+        """
         try:
-            with quiet("neo4j.pool", "neo4j.io"):
+            with silence_loggers("neo4j.pool", "neo4j.io"):
                 yield
         except AuthError:
             raise SetupError("Neo4j refused the user or the password") from None

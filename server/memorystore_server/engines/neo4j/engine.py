@@ -1,4 +1,7 @@
-"""The engine protocol on Neo4j. A commit is one query, and so is a read."""
+"""`Neo4jEngine`, which implements the engine protocol with the Cypher in `queries.py`.
+
+The package's docstring describes the layout.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -10,7 +13,7 @@ from memorystore_server.engines._packing import (
     digest,
     pack_head,
     pack_position,
-    position_of,
+    packed_position_of,
     unpack_head,
 )
 from memorystore_server.engines.neo4j import schema
@@ -27,14 +30,16 @@ from memorystore_server.engines.protocol import (
     TextIndex,
 )
 
-_CHUNK = 1000
+# The most rows or receipts that one clean-up query deletes.
+_CLEANUP_NODES = 1000
+# The read query always takes a span. This empty one is used when the caller wants no rows.
 _NO_ROWS = Span(after=0, through=0, limit=1, max_bytes=0)
-# They sort before and after any hexadecimal position.
+# Bounds for a listing: "" sorts before every hexadecimal position, and "g" after every one.
 _BEFORE_ALL, _AFTER_ALL = "", "g"
 
 
 class Neo4jEngine:
-    """Keeps the store in `database`, or else in the user's home database."""
+    """The engine for Neo4j. It uses `database`, or the user's home database if that is None."""
 
     text_index: TextIndex | None = None
 
@@ -49,21 +54,21 @@ class Neo4jEngine:
         self._connection = Connection(driver, database, self._options.connection_timeout)
         self._queries = Queries(self._options.table_name)
         self._owns_driver = False
-        self._where = "the driver's address"
+        self._address_text = "the driver's address"
 
     @classmethod
     def from_url(cls, url: str, options: EngineOptions) -> Self:
         address = address_of(url, options)
         engine = cls(driver_for(address, options), options, database=address.path or None)
         engine._owns_driver = True
-        engine._where = str(address)
+        engine._address_text = str(address)
         return engine
 
     def schema(self) -> str:
         return schema.script(self._options.table_name)
 
     async def open(self) -> None:
-        with self._connection.starting(self._where):
+        with self._connection.translating_setup_errors(self._address_text):
             await self._connection.check_server()
             await schema.ensure(self._connection, self._options)
 
@@ -85,7 +90,7 @@ class Neo4jEngine:
         span = span or _NO_ROWS
         [[packed, rows, found_slots, found_receipts]] = await self._run(
             self._queries.read_newest if span.newest_first else self._queries.read_oldest,
-            **_locate(key),
+            **_key_parameters(key),
             first=span.after + 1,
             last=span.through,
             limit=span.limit,
@@ -101,16 +106,20 @@ class Neo4jEngine:
         )
 
     async def commit(self, change: Change) -> bool:
-        with self._connection.calling():
+        with self._connection.translating_errors():
             try:
-                return bool(await self._connection.run(self._queries.commit, **_parameters(change)))
+                return bool(
+                    await self._connection.run(self._queries.commit, **_commit_parameters(change))
+                )
             except ConstraintError:
-                # Another conversation, under another lock, has just taken one of the receipts.
+                # A concurrent commit has just created one of the receipts. The query's own check
+                # can miss that if the other commit is on a conversation with a different lock.
                 return False
 
     async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
         by_id = {digest(*key).hex(): key for key in keys}
         found = await self._run(self._queries.versions, keys=list(by_id))
+        # This query takes no lock, so a head that is deleted meanwhile can come back as nulls.
         return {by_id[id_]: version for id_, version in found if id_ and version}
 
     async def tenants(self) -> list[str]:
@@ -132,11 +141,16 @@ class Neo4jEngine:
             query = self._queries.list_heads(Listing(bool(owner), newest_first, locked))
             return await self._run(query, tenant=tenant, owner=owner, after=start, limit=limit)
 
-        # Newest first may miss a head that is being written, so it tries without stopping writers.
+        # The protocol requires only an oldest-first listing to miss no head, because erasure relies
+        # on it. So a newest-first listing first tries without the locks, which would stop all
+        # writers. If a head changed or vanished during that scan, the order may be wrong, and the
+        # scan is repeated with the locks.
         if newest_first:
             found = await scan(locked=False)
             heads = [unpack_head(packed) for _, packed in found if packed]
-            if [position_of(head).hex() for head in heads] == [position for position, _ in found]:
+            if [packed_position_of(head).hex() for head in heads] == [
+                position for position, _ in found
+            ]:
                 return heads
         return [unpack_head(packed) for _, packed in await scan(locked=True)]
 
@@ -145,26 +159,29 @@ class Neo4jEngine:
         return [unpack_head(packed) for [packed] in found]
 
     async def purge(self) -> bool:
-        return bool(await self._run(self._queries.purge, chunk=_CHUNK))
+        return bool(await self._run(self._queries.purge, chunk=_CLEANUP_NODES))
 
     async def drop_receipts(self, before: int) -> bool:
-        [[count]] = await self._run(self._queries.drop_receipts, before=before, chunk=_CHUNK)
-        return bool(count == _CHUNK)
+        [[count]] = await self._run(
+            self._queries.drop_receipts, before=before, chunk=_CLEANUP_NODES
+        )
+        return bool(count == _CLEANUP_NODES)
 
     async def scrub(self) -> None:
-        """Only an operator can copy the store files and prune the transaction logs."""
+        """Do nothing. Only an operator can rewrite the store files and prune transaction logs."""
 
     async def _run(self, query: str, **parameters: object) -> list[list[Any]]:
-        with self._connection.calling():
+        with self._connection.translating_errors():
             return await self._connection.run(query, **parameters)
 
 
-def _locate(key: Key) -> dict[str, object]:
+def _key_parameters(key: Key) -> dict[str, object]:
+    """Return the query parameters that select a conversation's head and its lock."""
     head_id = digest(*key)
     return {"key": head_id.hex(), "stripe": head_id[0] % STRIPES}
 
 
-def _properties(head: HeadRecord) -> dict[str, object]:
+def _head_properties(head: HeadRecord) -> dict[str, object]:
     return {
         "key": digest(*head.key).hex(),
         "version": head.version,
@@ -172,20 +189,25 @@ def _properties(head: HeadRecord) -> dict[str, object]:
         "floor": head.floor,
         "tenant": head.key.tenant,
         "owner": head.owner,
-        "position": position_of(head).hex(),
+        "position": packed_position_of(head).hex(),
         "expire_time": head.expire_time,
         "packed": pack_head(head),
     }
 
 
-def _parameters(change: Change) -> dict[str, object]:
-    """Spell a change for the commit query, where a step with an empty list does nothing."""
+def _commit_parameters(change: Change) -> dict[str, object]:
+    """Return a change as the parameters of the commit query.
+
+    The query makes each optional write in a loop over a list, so an empty list skips that write.
+    For example, `new_head` has one element if the head is to be created, and none otherwise.
+    """
     before, after, receipts = change.before, change.after, change.receipts
     if before == after:
+        # Only the receipts are to be written, so ignore the change's other fields.
         change = Change(change.key, before, after)
-    head = [_properties(after)] if after and after != before else []
+    head = [_head_properties(after)] if after and after != before else []
     return {
-        **_locate(change.key),
+        **_key_parameters(change.key),
         "version": before.version if before else 0,
         "old_log": before.log.hex() if before else "",
         "new_log": after.log.hex() if after else "",

@@ -1,21 +1,27 @@
-"""The engine's Cypher.
+"""The Neo4j engine's Cypher queries. `@head` stands for the label `<table name>_head`, and so on.
 
-Neo4j has no snapshots: a query may see half of a commit. So a read and a commit both start by
-locking their key's stripe, which works for a head that does not exist too. A scan that must miss
-nothing locks every stripe, in order.
+Neo4j has no snapshot reads, so a query that takes no lock can see half of a commit. Reads and
+commits therefore both start by taking their conversation's lock. The head cannot serve as that
+lock, because it may not exist yet. Instead there are 256 lock nodes ("stripes"), and a hash of the
+conversation's key chooses one. A scan that must not miss any head locks all of the stripes, always
+in the same order so that two scans do not deadlock.
 
-Every match names its index. Left alone, the planner scans a label while the label is small.
+Every match on an indexed property names its index with USING INDEX. Otherwise the planner would
+choose to scan all nodes of a label while there are few of them, and keep that plan.
 """
 
 from typing import NamedTuple
 
 STRIPES = 256
 
-# A property that is set and removed takes the node's lock, and leaves nothing to write.
+# Setting a property takes the node's write lock until the transaction ends. Removing the property
+# again leaves no change to commit, so taking the lock does not make a read write to disk.
 _LOCK = "MERGE (lock:@lock {stripe: %s}) SET lock.held = true REMOVE lock.held"
 _LOCK_KEY = _LOCK % "$stripe" + " WITH lock"
 _LOCK_ALL = f"UNWIND range(0, {STRIPES - 1}) AS each {_LOCK % 'each'} WITH count(lock) AS locks"
-_LOCK_SWEEPS = _LOCK % "-1" + " WITH lock"
+# The clean-up queries share an extra lock, so that two servers do not delete the same nodes at
+# once.
+_LOCK_CLEANUP = _LOCK % "-1" + " WITH lock"
 
 _HEAD = "OPTIONAL MATCH (head:@head) USING INDEX head:@head(key) WHERE head.key = $key"
 _SLOTS = "MATCH (slots:@slots) USING INDEX slots:@slots(key) WHERE slots.key = $key"
@@ -23,6 +29,8 @@ _RECEIPTS = """
     MATCH (receipt:@receipt) USING INDEX receipt:@receipt(id) WHERE receipt.id IN $receipt_ids"""
 _ROWS = "MATCH (row:@row) USING INDEX SEEK row:@row(log, sequence) WHERE"
 
+# Returns one record: the packed head, the rows, the slots and the receipts. `taken` is the pair
+# [row count, total bytes], which stops growing once the rows have reached $max_bytes.
 _READ = f"""
     {_LOCK_KEY} {_HEAD}
     WITH head, head.log AS log,
@@ -40,6 +48,8 @@ _READ = f"""
         CASE WHEN $with_slots THEN COLLECT {{ {_SLOTS} RETURN slots.data }} ELSE [] END,
         COLLECT {{ {_RECEIPTS} RETURN [receipt.id, receipt.data] }}"""
 
+# Returns one record if the change was applied, and none if the version or receipt check failed.
+# Each FOREACH over a list of zero or one elements is a conditional write.
 _COMMIT = f"""
     {_LOCK_KEY} {_HEAD}
     WITH head WHERE coalesce(head.version, 0) = $version AND NOT EXISTS {{ {_RECEIPTS} }}
@@ -73,8 +83,10 @@ _EXPIRED = f"""
     }}
     RETURN head.packed"""
 
+# Deletes one chunk of a discarded range, and its discard node once the range is empty. Returns no
+# record if there is no discard node.
 _PURGE = f"""
-    {_LOCK_SWEEPS}
+    {_LOCK_CLEANUP}
     MATCH (note:@discard) WITH note, note.log AS log, note.through AS through LIMIT 1
     CALL (log, through) {{
         {_ROWS} row.log = log AND row.sequence <= through
@@ -84,16 +96,17 @@ _PURGE = f"""
     RETURN true"""
 
 _DROP_RECEIPTS = f"""
-    {_LOCK_SWEEPS}
+    {_LOCK_CLEANUP}
     MATCH (receipt:@receipt) USING INDEX SEEK receipt:@receipt(time) WHERE receipt.time < $before
     WITH receipt LIMIT $chunk DELETE receipt RETURN count(*)"""
 
 
 class Listing(NamedTuple):
-    """One of the ways to list heads."""
+    """The options that choose a variant of the query that lists heads."""
 
     by_owner: bool
     newest_first: bool
+    # Whether to lock every stripe first, so that no head can move during the scan.
     locked: bool
 
     def query(self) -> str:
@@ -113,22 +126,23 @@ class Listing(NamedTuple):
 
 
 class Queries:
-    """The queries for one table name."""
+    """The text of each query, with the labels of one configured table name filled in."""
 
     def __init__(self, table: str) -> None:
         self._table = table
-        self.read_oldest = self._named(_READ % {"order": "ASC"})
-        self.read_newest = self._named(_READ % {"order": "DESC"})
-        self.commit = self._named(_COMMIT)
-        self.versions = self._named(_VERSIONS)
-        self.tenants = self._named("MATCH (tenant:@tenant) RETURN tenant.name")
-        self.expired = self._named(_EXPIRED)
-        self.purge = self._named(_PURGE)
-        self.drop_receipts = self._named(_DROP_RECEIPTS)
+        self.read_oldest = self._for_table(_READ % {"order": "ASC"})
+        self.read_newest = self._for_table(_READ % {"order": "DESC"})
+        self.commit = self._for_table(_COMMIT)
+        self.versions = self._for_table(_VERSIONS)
+        self.tenants = self._for_table("MATCH (tenant:@tenant) RETURN tenant.name")
+        self.expired = self._for_table(_EXPIRED)
+        self.purge = self._for_table(_PURGE)
+        self.drop_receipts = self._for_table(_DROP_RECEIPTS)
 
     def list_heads(self, listing: Listing) -> str:
-        return self._named(listing.query())
+        return self._for_table(listing.query())
 
-    def _named(self, query: str) -> str:
-        # The hints fix the plans, so planning again as the store grows would only cause pauses.
+    def _for_table(self, query: str) -> str:
+        # Neo4j normally plans a query again when the data has grown. The index hints leave it no
+        # better plan to find, so `replan=skip` avoids those pauses.
         return "CYPHER replan=skip " + " ".join(query.replace("@", f"{self._table}_").split())

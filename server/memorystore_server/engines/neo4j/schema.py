@@ -1,23 +1,14 @@
-"""Neo4j's labels and indexes. Keys, logs, ids and positions are hexadecimal, so that they sort.
-
-head       The packed head, and the properties that are searched.
-slots      A conversation's slots, apart so that a commit does not rewrite them.
-row        A log, a sequence, the bytes and their size.
-receipt    An id, the bytes and a time.
-discard    A log, and the sequence up to which `purge` is to remove its rows.
-tenant     The name of one that has had a head.
-lock       A stripe of the keys; see `queries`.
-schema     One node with the version.
-"""
+"""Creates Neo4j's constraints and indexes. The package's docstring says what each label holds."""
 
 from neo4j.exceptions import Neo4jError
 
-from memorystore_server.engines._versions import is_current
+from memorystore_server.engines._schema_version import has_usable_schema
 from memorystore_server.engines.neo4j.connection import Connection
 from memorystore_server.engines.protocol import EngineOptions
 
 VERSION = 1
 
+# For each label, the property that must be unique. Neo4j backs each constraint with an index.
 _UNIQUE = {
     "head": "key",
     "slots": "key",
@@ -26,6 +17,7 @@ _UNIQUE = {
     "lock": "stripe",
     "schema": "version",
 }
+# The other indexes, by name: the label, and the properties that the index covers.
 _INDEXES = {
     "by_tenant": ("head", "n.tenant, n.position"),
     "by_owner": ("head", "n.tenant, n.owner, n.position"),
@@ -36,21 +28,25 @@ _INDEXES = {
 
 
 def script(table: str) -> str:
-    """Return the schema for cypher-shell."""
+    """Return the cypher-shell script that creates the schema."""
     return "".join(f"{statement};\n" for statement in _statements(table))
 
 
 async def ensure(connection: Connection, options: EngineOptions) -> None:
-    """Check the schema, or create it. The version comes last, so it vouches for the rest."""
+    """Check the schema's version, or create the schema if it is missing.
+
+    The version is written last, so a database that has a version has the whole schema.
+    """
     table = options.table_name
     [[found]] = await connection.run(f"MATCH (n:{table}_schema) RETURN max(n.version)")
-    if is_current(found, VERSION, options):
+    if has_usable_schema(found, VERSION, options):
         return
     for statement in _statements(table):
         try:
             await connection.run(statement)
         except Neo4jError as error:
-            # IF NOT EXISTS does not see what another server is creating at that moment.
+            # Despite IF NOT EXISTS, a statement fails if another server is creating the same index
+            # or constraint at that moment. That failure is harmless.
             if not str(error.code).endswith("AlreadyExists"):
                 raise
 

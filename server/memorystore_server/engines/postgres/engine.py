@@ -1,4 +1,7 @@
-"""The engine protocol on PostgreSQL. Concurrent reads share a statement, and so do commits."""
+"""`PostgresEngine`, which batches reads and commits into calls of the functions in schema.sql.
+
+The package's docstring describes the layout.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -31,25 +34,32 @@ from memorystore_server.engines.protocol import (
 )
 from memorystore_server.errors import StoreError
 
-_CHUNK = 1000
-_BATCH = 64
-# A larger change takes a connection of its own, so that small ones do not wait behind it.
-_SHARED_BYTES = 256 << 10
-_SHARED_ROWS = 500
-# The classes of SQLSTATE by which the server rolls back for one change's sake: bad data, a
-# constraint, a deadlock, no room, a limit, a trigger.
-_REFUSALS = "22", "23", "40", "53100", "54", "P0"
+# The most rows or receipts that one clean-up statement deletes.
+_CLEANUP_ROWS = 1000
+# The most reads, or commits, that share one statement.
+_MAX_BATCH = 64
+# A change above either limit is not batched. It runs on a connection of its own, so that small
+# changes do not wait behind it.
+_MAX_BATCHED_BYTES = 256 << 10
+_MAX_BATCHED_ROWS = 500
+# Prefixes of the SQLSTATE codes that one change in a batch may be to blame for: bad data (22), a
+# violated constraint (23), a deadlock (40), a full disk (53100), an exceeded limit (54) and an
+# error raised by a trigger (P0). After these the transaction is certain to have been rolled back.
+_SINGLE_CHANGE_SQLSTATES = "22", "23", "40", "53100", "54", "P0"
 
 
 class PostgresEngine:
-    """Keeps the store in the first schema of the search path. `pool` may also be a URL."""
+    """The engine for PostgreSQL. `pool` is an asyncpg pool, or a URL from which to create one.
+
+    The tables are created in the first schema of the connection's search path.
+    """
 
     def __init__(self, pool: Pool | str, options: EngineOptions | None = None) -> None:
         self._options = options or EngineOptions()
         self._name = self._options.table_name
         self._database = Database(dsn_of(pool) if isinstance(pool, str) else pool, self._options)
-        self._reads = Batcher(self._read_all, _BATCH)
-        self._commits = Batcher(self._commit_all, _BATCH)
+        self._reads = Batcher(self._read_all, _MAX_BATCH)
+        self._commits = Batcher(self._commit_all, _MAX_BATCH)
         self.text_index: TextIndex | None = PostgresTextIndex(self._database, self._name)
 
     @classmethod
@@ -92,19 +102,26 @@ class PostgresEngine:
         return outcome
 
     async def _commit_all(self, changes: list[Composite]) -> Sequence[bool | StoreError]:
+        """Commit changes in one statement. Return for each whether it was applied, or its error."""
         try:
             records = await self._database.fetch(f"SELECT {self._name}_commit($1)", changes)
         except StoreError as error:
             cause = error.__cause__
-            if len(changes) > 1 and getattr(cause, "sqlstate", "").startswith(_REFUSALS):
+            if len(changes) > 1 and getattr(cause, "sqlstate", "").startswith(
+                _SINGLE_CHANGE_SQLSTATES
+            ):
+                # One change may have rolled back the whole batch. Retry each change separately, so
+                # that only the faulty one fails.
                 alone = await asyncio.gather(*(self._commit_all([each]) for each in changes))
                 return [outcome for [outcome] in alone]
-            # Another process wrote the receipt between our look for it and our insert.
-            is_repeat = (
+            # Another process can insert the same receipt after the commit function has checked for
+            # it. The unique violation then means that the receipt exists, which is a refusal
+            # (False) and not an error.
+            is_duplicate_receipt = (
                 isinstance(cause, asyncpg.UniqueViolationError)
                 and cause.as_dict().get("table_name") == f"{self._name.lower()}_receipts"
             )
-            return [False if is_repeat else error] * len(changes)
+            return [False if is_duplicate_receipt else error] * len(changes)
         applied = {position for (position,) in records}
         return [position in applied for position in range(1, len(changes) + 1)]
 
@@ -119,7 +136,8 @@ class PostgresEngine:
         return {key: version for key, (version,) in zip(keys, records, strict=True) if version}
 
     async def tenants(self) -> list[str]:
-        # One step down the index for each tenant, where DISTINCT would read every head.
+        # SELECT DISTINCT would read every head. This recursive query jumps through the index from
+        # each tenant to the next, so it costs one lookup for each tenant.
         first = f"SELECT tenant FROM {self._name}_conversations {{}} ORDER BY tenant LIMIT 1"
         records = await self._database.fetch(
             f"WITH RECURSIVE t (name) AS (({first.format('')}) UNION ALL"
@@ -142,38 +160,45 @@ class PostgresEngine:
         where = f"tenant = $1 AND (active_time, log) {beyond} ($2, $3)"
         if owner is not None:
             arguments.append(owner.encode())
-            # The second condition is that of the partial index.
+            # The owner index is partial. Repeating its condition (owner <> '') lets the planner use
+            # it without knowing the value of $5.
             where += " AND owner = $5" + (" AND owner <> ''" if owner else "")
-        return await self._heads(
+        return await self._select_heads(
             f"{where} ORDER BY active_time {order}, log {order} LIMIT $4", *arguments
         )
 
     async def expired(self, now: int, limit: int) -> list[HeadRecord]:
         due = "expire_time > 0 AND expire_time <= $1 ORDER BY expire_time LIMIT $2"
-        return await self._heads(due, now, limit)
+        return await self._select_heads(due, now, limit)
 
-    async def _heads(self, where: str, *arguments: object) -> list[HeadRecord]:
+    async def _select_heads(self, where: str, *arguments: object) -> list[HeadRecord]:
         query = f"SELECT {HEAD_COLUMNS} FROM {self._name}_conversations c WHERE {where}"
         return [head_from(record) for record in await self._database.fetch(query, *arguments)]
 
     async def purge(self) -> bool:
-        [(has_worked,)] = await self._database.fetch(f"SELECT {self._name}_purge($1)", _CHUNK)
+        [(has_worked,)] = await self._database.fetch(
+            f"SELECT {self._name}_purge($1)", _CLEANUP_ROWS
+        )
         return bool(has_worked)
 
     async def drop_receipts(self, before: int) -> bool:
         dropped = await self._database.fetch(
             f"DELETE FROM {self._name}_receipts WHERE ctid = ANY (ARRAY("
             f" SELECT ctid FROM {self._name}_receipts WHERE time < $1"
-            f" ORDER BY time LIMIT {_CHUNK} FOR UPDATE SKIP LOCKED)) RETURNING true",
+            f" ORDER BY time LIMIT {_CLEANUP_ROWS} FOR UPDATE SKIP LOCKED)) RETURNING true",
             before,
         )
-        return len(dropped) == _CHUNK
+        return len(dropped) == _CLEANUP_ROWS
 
     async def scrub(self) -> None:
-        """Only VACUUM FULL rewrites the files, and it locks the tables: that is the operator's."""
+        """Do nothing: overwriting deleted rows takes VACUUM FULL, which is left to the operator.
+
+        VACUUM FULL locks each table for as long as it takes to rewrite it.
+        """
 
 
 def _is_small(change: Change) -> bool:
+    """Tell whether a change is small enough to share a statement with others."""
     rows = [*change.added, *change.edited]
     size = len(change.slots or b"") + sum(len(data) for _, data in rows)
-    return size <= _SHARED_BYTES and len(rows) + len(change.erased) <= _SHARED_ROWS
+    return size <= _MAX_BATCHED_BYTES and len(rows) + len(change.erased) <= _MAX_BATCHED_ROWS

@@ -1,13 +1,16 @@
-"""Creating and checking the schema, which is in schema.sql."""
+"""Creates PostgreSQL's schema from the template schema.sql, or checks the existing schema."""
 
 from importlib.resources import files
 
-from memorystore_server.engines._versions import is_current
+from memorystore_server.engines._schema_version import has_usable_schema
 from memorystore_server.engines.postgres.connection import Connection
 from memorystore_server.engines.protocol import EngineOptions
 
 VERSION = 1
 
+# Settings for each function in schema.sql. They make PostgreSQL plan each query once, with an index
+# scan. Otherwise a plan cached while the tables were nearly empty could go on scanning whole tables
+# after they have grown.
 _INDEX_PLANS = (
     "\nSET plan_cache_mode = force_generic_plan SET jit = off"
     "\nSET enable_seqscan = off SET enable_bitmapscan = off"
@@ -15,20 +18,26 @@ _INDEX_PLANS = (
 
 
 def script(table_name: str) -> str:
+    """Return the SQL that creates the schema."""
     template = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
     return template.format(t=table_name, version=VERSION, index_plans=_INDEX_PLANS)
 
 
 async def ensure(connection: Connection, options: EngineOptions) -> None:
+    """Check the schema's version, or create the schema if it is missing.
+
+    An advisory lock makes servers that start together do this one after the other.
+    """
     meta = f"{options.table_name.lower()}_meta"
     async with connection.transaction(isolation="read_committed"):
         await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", meta)
-        # Not to_regclass, whose cache can miss a table that was created while we waited.
+        # Query the catalogue. `to_regclass` uses a cache, which can miss a table that another
+        # server created while this one waited for the lock.
         exists = await connection.fetchval(
             "SELECT true FROM pg_tables"
             " WHERE tablename = $1 AND schemaname = ANY (current_schemas(false))",
             meta,
         )
         found = await connection.fetchval(f"SELECT schema_version FROM {meta}") if exists else None
-        if not is_current(found, VERSION, options):
+        if not has_usable_schema(found, VERSION, options):
             await connection.execute(script(options.table_name))

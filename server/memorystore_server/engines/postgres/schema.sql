@@ -1,4 +1,5 @@
--- Names are bytea, because text refuses NUL and compares by locale.
+-- One head for each conversation. Tenants, ids and owners are bytea, because text cannot hold NUL
+-- and is compared by locale. In every table, the column named log holds the 16-byte id of a log.
 CREATE TABLE {t}_conversations (
   tenant bytea NOT NULL,
   id bytea NOT NULL,
@@ -18,8 +19,9 @@ CREATE INDEX {t}_by_expiry ON {t}_conversations (expire_time) WHERE expire_time 
 
 CREATE TABLE {t}_slots (log bytea PRIMARY KEY, data bytea NOT NULL);
 
--- Ranks commit out of order, so each message says for itself whether it waits for the search
--- index: its terms are NULL until then.
+-- A message is indexed for search some time after its commit, and its terms are NULL until then. A
+-- single "indexed up to this rank" counter would not work, because concurrent transactions can
+-- commit a lower rank after a higher one.
 CREATE TABLE {t}_messages (
   log bytea NOT NULL,
   sequence bigint NOT NULL,
@@ -32,7 +34,8 @@ CREATE INDEX {t}_waiting ON {t}_messages (rank) WHERE terms IS NULL;
 CREATE INDEX {t}_by_rank ON {t}_messages (rank) WHERE terms IS NOT NULL;
 CREATE INDEX {t}_by_terms ON {t}_messages USING gin (terms) WHERE terms IS NOT NULL;
 
--- Messages that are dead and wait to be removed.
+-- Each entry says that the messages of a log with after < sequence <= through are dead. {t}_purge
+-- deletes them in the background.
 CREATE TABLE {t}_discarded (
   id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   log bytea NOT NULL,
@@ -46,15 +49,19 @@ CREATE INDEX {t}_by_age ON {t}_receipts (time);
 CREATE TABLE {t}_meta (schema_version integer NOT NULL);
 INSERT INTO {t}_meta VALUES ({version});
 
--- The functions take many conversations in one round trip. Their settings keep each plan on its
--- index even if it was made while the tables were empty, and touch nothing else in the session.
+-- The read and commit functions take an array of requests, to serve many conversations in one round
+-- trip. The SET clauses of each function force index scans, even in a plan that was cached while
+-- the tables were empty. They apply only while that function runs.
 
+-- One request to {t}_read: a conversation, and which of its slots, receipts and messages to return.
 CREATE TYPE {t}_query AS (
   tenant bytea, id bytea, slots boolean, receipt_ids bytea[],
   after bigint, through bigint, max_rows bigint, max_bytes bigint, newest_first boolean
 );
 
--- STABLE, so that all of it sees one snapshot.
+-- Returns one row for each query, in order. The function is STABLE, so all of its statements see
+-- the same snapshot. It keeps a running sum of message sizes, and stops returning messages once
+-- those before have reached max_bytes.
 CREATE FUNCTION {t}_read(queries {t}_query[]) RETURNS TABLE (
   version bigint, log bytea, floor bigint, owner bytea, active_time bigint, expire_time bigint,
   data bytea, sequences bigint[], messages bytea[], slots bytea, receipt_ids bytea[],
@@ -103,7 +110,9 @@ CREATE TYPE {t}_row AS (sequence bigint, data bytea);
 CREATE TYPE {t}_range AS (first bigint, last bigint);
 CREATE TYPE {t}_receipt AS (id bytea, data bytea, time bigint);
 
--- A NULL version means that there is no head. Other fields are NULL where there is nothing to do.
+-- One request to {t}_commit. The old_ fields describe the head that is expected, and old_version is
+-- NULL if none is. The fields from version to data are the new head, and version is NULL if there
+-- is to be none. Slots and the arrays are NULL where there is nothing to do.
 CREATE TYPE {t}_change AS (
   tenant bytea, id bytea, old_version bigint, old_log bytea, old_floor bigint,
   version bigint, log bytea, floor bigint, owner bytea, active_time bigint, expire_time bigint,
@@ -111,8 +120,9 @@ CREATE TYPE {t}_change AS (
   edited {t}_row[], added {t}_row[], receipts {t}_receipt[]
 );
 
--- Returns the positions of the changes that it applied. It locks heads in the order of their
--- keys, so two calls do not deadlock.
+-- Applies each change whose expected version is the stored one and whose receipts do not exist yet.
+-- Returns the positions of those changes in the array, counted from 1. Changes are applied in the
+-- order of their keys, so that two calls lock heads in the same order and do not deadlock.
 CREATE FUNCTION {t}_commit(changes {t}_change[]) RETURNS SETOF bigint
 LANGUAGE plpgsql {index_plans} AS $$
 DECLARE
@@ -171,7 +181,9 @@ BEGIN
   END LOOP;
 END $$;
 
--- Callers queue on the oldest note, so none says "nothing is left" while another is at work.
+-- Deletes up to max_rows messages of the oldest discarded range, and returns false if there is no
+-- range left. Concurrent callers wait for the lock on that range and do not skip it, so none of
+-- them reports that the purge is complete while another is still deleting.
 CREATE FUNCTION {t}_purge(max_rows bigint) RETURNS boolean LANGUAGE plpgsql {index_plans} AS $$
 DECLARE
   note {t}_discarded;

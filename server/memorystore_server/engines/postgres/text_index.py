@@ -1,4 +1,8 @@
-"""The search index: GIN over each message's terms, which are NULL while it waits."""
+"""PostgreSQL's search index: a GIN index on the `terms` array of each message.
+
+A commit leaves `terms` NULL, which marks the message as waiting. This module computes the terms
+afterwards and fills them in. Deleting a message removes its terms with it.
+"""
 
 import asyncio
 from collections.abc import Collection
@@ -9,33 +13,38 @@ from memorystore_server.engines.postgres.connection import Database
 from memorystore_server.engines.postgres.records import HEAD_COLUMNS, head_from
 from memorystore_server.engines.protocol import Candidate, TermsOf
 
+# How many rows are indexed in one batch: in the background, and when a search is waiting.
 _BACKGROUND_ROWS = 200
 _CATCH_UP_ROWS = 1_000
+# A batch to index, or a page of results, ends once its rows add up to this size.
 _MAX_BYTES = 4 << 20
 _HIGHEST_RANK = 2**63 - 1
 
 
 class PostgresTextIndex:
+    """The `TextIndex` of the PostgreSQL engine."""
+
     def __init__(self, database: Database, table_name: str) -> None:
         self._database = database
         self._messages = f"{table_name}_messages"
         self._conversations = f"{table_name}_conversations"
-        # Searches that arrive together would otherwise all work on the same batch.
+        # Every search first indexes the waiting rows. Without this lock, concurrent searches would
+        # all fetch the same batch and compute the same terms.
         self._indexing = asyncio.Lock()
 
     async def index_some(self, terms_of: TermsOf) -> bool:
-        return await self._index(terms_of, _HIGHEST_RANK, _BACKGROUND_ROWS)
+        return await self._index_batch(terms_of, _HIGHEST_RANK, _BACKGROUND_ROWS)
 
     async def index_all(self, terms_of: TermsOf) -> None:
         newest = f"SELECT max(rank) FROM {self._messages} WHERE terms IS NULL"
         [(goal,)] = await self._database.fetch(newest)
-        while goal and await self._index(terms_of, goal, _CATCH_UP_ROWS):
+        while goal and await self._index_batch(terms_of, goal, _CATCH_UP_ROWS):
             pass
 
     async def find(
         self, all_of: Collection[int], any_of: Collection[int], *, below: int, limit: int
     ) -> list[Candidate]:
-        query = _within_bytes(
+        query = _limit_bytes(
             f"SELECT m.rank, m.sequence, m.data AS message, {HEAD_COLUMNS} FROM {self._messages} m"
             f" JOIN {self._conversations} c ON c.log = m.log AND m.sequence >= c.floor"
             " WHERE m.terms IS NOT NULL AND m.terms @> $1"
@@ -44,7 +53,8 @@ class PostgresTextIndex:
             "rank DESC",
         )
         async with self._database.connection() as connection, connection.transaction():
-            # Rare terms want the GIN index and common ones the ranks, so plan for these terms.
+            # The best plan depends on the terms: the GIN index for rare ones, and a scan in order
+            # of rank for common ones. So plan the query anew for each search.
             await connection.execute("SET LOCAL plan_cache_mode = force_custom_plan")
             records = await connection.fetch(query, list(all_of), list(any_of), below, limit)
         return [
@@ -52,9 +62,9 @@ class PostgresTextIndex:
             for rank, sequence, message, *head, _ in records
         ]
 
-    async def _index(self, terms_of: TermsOf, through: int, limit: int) -> bool:
-        """Index the lowest ranks that wait, and tell whether there were any."""
-        query = _within_bytes(
+    async def _index_batch(self, terms_of: TermsOf, through: int, limit: int) -> bool:
+        """Index the oldest waiting rows up to the rank `through`. Return False if none waited."""
+        query = _limit_bytes(
             f"SELECT m.rank, m.data AS message, c.* FROM {self._messages} m LEFT JOIN LATERAL ("
             f" SELECT {HEAD_COLUMNS} FROM {self._conversations} c"
             "  WHERE c.log = m.log AND m.sequence >= c.floor LIMIT 1) c ON true"
@@ -65,8 +75,9 @@ class PostgresTextIndex:
             if not (waiting := await self._database.fetch(query, through)):
                 return False
             terms = await asyncio.to_thread(_array_literals, waiting, terms_of)
-            # An edit gives a new rank, so old terms never land on new text. By skipping locked
-            # rows, this cannot deadlock with a commit.
+            # Rows are matched by rank. A row that was edited since it was read has a new rank, so
+            # it does not get the terms of its old text. SKIP LOCKED passes over rows that another
+            # transaction is changing, so this cannot deadlock with a commit.
             indexed = await self._database.fetch(
                 f"UPDATE {self._messages} m SET terms = new.terms::integer[]"
                 " FROM unnest($1::bigint[], $2::text[]) new (rank, terms), LATERAL ("
@@ -77,12 +88,18 @@ class PostgresTextIndex:
                 terms,
             )
         if not indexed:
-            await asyncio.sleep(0.01)  # Another process is at work on them.
+            # Another transaction has locked or changed all of these rows. Pause, so that the
+            # caller's loop does not spin while that transaction finishes.
+            await asyncio.sleep(0.01)
         return True
 
 
-def _within_bytes(query: str, order: str) -> str:
-    """Cut a query's rows off after a few MiB. This adds a last column."""
+def _limit_bytes(query: str, order: str) -> str:
+    """Wrap a query so that it stops returning rows once they add up to `_MAX_BYTES`.
+
+    The query must have the columns `message` and `data` (the head's). The result has one more
+    column at the end: the total size of the rows before this one.
+    """
     size = "octet_length(message) + coalesce(octet_length(data), 0)"
     running = f"sum({size}) OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING)"
     return (
@@ -92,7 +109,10 @@ def _within_bytes(query: str, order: str) -> str:
 
 
 def _array_literals(waiting: list[Record], terms_of: TermsOf) -> list[str]:
-    # An array of arrays must be rectangular, so each travels as text. A dead row has no terms.
+    """Return each row's terms as an array literal such as `{7,42}`, or `{}` for a dead row.
+
+    The terms are sent as text because PostgreSQL has no array of arrays of different lengths.
+    """
     literals = []
     for _, message, *head, _ in waiting:
         terms = () if head[0] is None else terms_of(head_from(head), message)

@@ -1,4 +1,4 @@
-"""The client, and what its errors mean. Concurrent commands share a pipeline."""
+"""The Redis client, the checks at start-up, and the translation of redis-py's errors."""
 
 import asyncio
 import logging
@@ -19,37 +19,45 @@ from memorystore_server.engines.redis.scripts import Script
 from memorystore_server.errors import SetupError, StorageFull, StorageUnavailable
 
 Client = Redis | RedisCluster
-Word = bytes | str | int
+Argument = bytes | str | int
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-# OSError includes timeouts and TLS.
-_FAILURES = exceptions.RedisError, exceptions.RedisClusterException, OSError
+# Timeouts and TLS failures are subclasses of OSError.
+_DRIVER_ERRORS = exceptions.RedisError, exceptions.RedisClusterException, OSError
 _OLDEST_SERVER = 7
 
 
 class Connection:
-    """A client that was given to us, or the URL from which to make one."""
+    """Sends commands to Redis. Concurrent commands share a pipeline, and so one round trip.
+
+    `source` is either a client that the program supplies, which is never closed here, or a URL from
+    which to create a client.
+    """
 
     def __init__(self, source: Client | str, options: EngineOptions) -> None:
         self._timeout = options.connection_timeout
         self._settings = _settings(source, options) if isinstance(source, str) else None
         self._client = (
-            _own_client(Redis, self._settings or {}) if isinstance(source, str) else source
+            _new_client(Redis, self._settings or {}) if isinstance(source, str) else source
         )
         self._commands = Batcher(self._send)
+        # True from a failure until the next success, so that an outage is logged only once.
         self._is_failing = False
 
     @asynccontextmanager
     async def opening(self) -> AsyncIterator[None]:
-        """Connect and check the server. Any failure, in the block too, is a `SetupError`."""
+        """Connect and check the server, then run the `with` block, which sets up the schema.
+
+        A Redis failure, including one inside the block, is raised as a `SetupError`.
+        """
         try:
             async with asyncio.timeout(self._timeout):
                 await self._connect()
                 yield
         except BaseException as error:
             await self.close()
-            if not isinstance(error, (*_FAILURES, StorageUnavailable, StorageFull)):
+            if not isinstance(error, (*_DRIVER_ERRORS, StorageUnavailable, StorageFull)):
                 raise
             cause = error.__cause__ if isinstance(error, StorageUnavailable) else error
             reason = str(cause).partition("\n")[0] or "it did not answer in time"
@@ -59,20 +67,22 @@ class Connection:
         if self._settings is not None:
             await self._client.aclose()
 
-    async def call(self, *words: Word) -> Any:
-        reply = await self._commands.submit(words)
+    async def call(self, *command: Argument) -> Any:
+        """Send one command and return its reply, or raise `StorageUnavailable` or `StorageFull`."""
+        reply = await self._commands.submit(command)
         if isinstance(reply, exceptions.OutOfMemoryError):
             raise StorageFull from reply
         if isinstance(reply, Exception):
             if not self._is_failing and not isinstance(reply, exceptions.NoScriptError):
-                # The error's text can quote the command.
-                _log.warning("Redis failed: %s", type(reply).__name__)
+                # Log only the error's type, because its text can quote the command and its data.
+                logger.warning("Redis failed: %s", type(reply).__name__)
                 self._is_failing = True
             raise StorageUnavailable from reply
         self._is_failing = False
         return reply
 
-    async def run(self, script: Script, keys: Sequence[str], *arguments: Word) -> Any:
+    async def run(self, script: Script, keys: Sequence[str], *arguments: Argument) -> Any:
+        """Run a Lua script by its hash, or send its source if Redis does not have it cached."""
         try:
             return await self.call("EVALSHA", script.sha, len(keys), *keys, *arguments)
         except StorageUnavailable as error:
@@ -80,24 +90,26 @@ class Connection:
                 raise
         return await self.call("EVAL", script.source, len(keys), *keys, *arguments)
 
-    async def _send(self, commands: list[tuple[Word, ...]]) -> list[Any]:
+    async def _send(self, commands: list[tuple[Argument, ...]]) -> list[Any]:
+        """Send commands in one pipeline, and return a reply or an exception for each."""
         pipeline: Any = self._client.pipeline(transaction=False)
         try:
             async with asyncio.timeout(self._timeout):
                 for command in commands:
                     pipeline.execute_command(*command)
                 return list(await pipeline.execute(raise_on_error=False))
-        except _FAILURES as error:
+        except _DRIVER_ERRORS as error:
             return [error] * len(commands)
 
     async def _connect(self) -> None:
+        """Check every primary. If the URL names a node of a cluster, switch to a cluster client."""
         if self._client.get_connection_kwargs().get("decode_responses"):
             raise SetupError("the Redis client must return bytes: turn decode_responses off")
         if isinstance(self._client, Redis) and (await self._client.info()).get("cluster_enabled"):
             if self._settings is None:
                 raise SetupError("the Redis server is part of a cluster: pass a RedisCluster")
             await self._client.aclose()
-            self._client = _own_client(RedisCluster, self._settings)
+            self._client = _new_client(RedisCluster, self._settings)
         if isinstance(self._client, Redis):
             await _check_server(self._client)
         else:
@@ -107,12 +119,14 @@ class Connection:
 
 
 def _settings(url: str, options: EngineOptions) -> dict[str, Any]:
+    """Return the keyword arguments for a redis-py client. The error never quotes the URL."""
     try:
         parts = urlsplit(url)
-        # Otherwise a part of the password could be taken for a host, and shown in an error.
+        # A stray "@" means that the password was not percent-encoded. Part of it would be taken for
+        # the host, and could then appear in an error message.
         if "@" in parts.path + parts.fragment + parts.query.partition("=")[0]:
             raise ValueError
-        int(parts.path.strip("/") or 0)
+        int(parts.path.strip("/") or 0)  # Raises ValueError unless the path is a database number.
         from_url: dict[str, Any] = dict(parse_url(parts.geturl()))
     except ValueError:
         raise SetupError(
@@ -127,14 +141,15 @@ def _settings(url: str, options: EngineOptions) -> dict[str, Any]:
         "ssl": parts.scheme == "rediss",
         "socket_timeout": options.connection_timeout,
         "socket_connect_timeout": options.connection_timeout,
-        # Callers retry, with their request ids.
+        # Turn off the driver's retries. The store's clients retry a failed call themselves, with a
+        # request id that makes the retry safe.
         "retry": Retry(NoBackoff(), 0),
         **from_url,
         **{name: value for name, value in credentials.items() if value is not None},
     }
 
 
-def _own_client(kind: type[Client], settings: dict[str, Any]) -> Client:
+def _new_client(kind: type[Client], settings: dict[str, Any]) -> Client:
     try:
         return kind(**settings)
     except TypeError:
@@ -142,19 +157,23 @@ def _own_client(kind: type[Client], settings: dict[str, Any]) -> Client:
 
 
 async def _check_server(client: Client, **where: Any) -> None:
+    """Refuse a server that is too old or a replica, and warn of settings that risk data loss.
+
+    For a cluster, `where` holds the redis-py argument that chooses the node to ask.
+    """
     info = await client.info(**where)
     if int(str(info["redis_version"]).partition(".")[0]) < _OLDEST_SERVER:
         raise SetupError(f"Redis {_OLDEST_SERVER} or later is needed")
     if info.get("role") == "slave":
         raise SetupError("the Redis server is a replica; name the primary")
     if info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction":
-        _log.warning("Redis may evict conversations or receipts: set maxmemory-policy noeviction")
+        logger.warning("Redis may evict conversations or receipts: set maxmemory-policy noeviction")
     try:
         sync = (await client.config_get("appendfsync", **where)).get("appendfsync")
     except exceptions.ResponseError:
-        sync = None  # Hosted services withhold CONFIG.
+        sync = None  # Hosted services often forbid CONFIG, so the setting is unknown.
     if not info.get("aof_enabled") or sync != "always":
-        _log.warning(
+        logger.warning(
             "a crash of Redis can lose acknowledged writes, "
             "unless it has appendonly yes and appendfsync always"
         )

@@ -1,4 +1,7 @@
-"""The engine protocol on Redis. A read or a commit is one script on one conversation's keys."""
+"""`RedisEngine`, which implements the engine protocol with `scripts.py` and `index.py`.
+
+The package's docstring describes the layout.
+"""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -9,10 +12,10 @@ from memorystore_server.engines._packing import (
     digest,
     pack_head,
     pack_position,
-    position_of,
+    packed_position_of,
     unpack_head,
 )
-from memorystore_server.engines._versions import is_current
+from memorystore_server.engines._schema_version import has_usable_schema
 from memorystore_server.engines.protocol import (
     RECEIPT_SECONDS,
     Change,
@@ -25,17 +28,21 @@ from memorystore_server.engines.protocol import (
     TextIndex,
 )
 from memorystore_server.engines.redis import scripts
-from memorystore_server.engines.redis.connection import Client, Connection, Word
+from memorystore_server.engines.redis.connection import Argument, Client, Connection
 from memorystore_server.engines.redis.index import EXPIRY, LAST, Index, Intent, scope_of, tag_in
 from memorystore_server.errors import StorageFull, StorageUnavailable, StoreError
 
 _VERSION = 1
+# The most dead rows, and the most abandoned intents, that one clean-up call handles.
 _PURGED_ROWS = 1000
 _SETTLED_INTENTS = 100
 
 
 class RedisEngine:
-    """Keeps the store under keys that start with the table name. `client` may also be a URL."""
+    """The engine for Redis. `client` is a redis-py client, or a URL from which to create one.
+
+    Every key that it uses starts with the configured table name.
+    """
 
     text_index: TextIndex | None = None
 
@@ -45,7 +52,8 @@ class RedisEngine:
         self._connection = Connection(client, self._options)
         self._index = Index(self._connection, name)
         self._schema_key = f"{name}:{{{name}}}:schema"
-        # Conversations that may have dead rows, each with the version that preceded the discard.
+        # A set of the conversations that may have dead rows. Each member is a conversation's
+        # 16-byte tag, followed by the version that its head had before the rows were discarded.
         self._discards_key = f"{name}:{{{name}}}:discards"
 
     @classmethod
@@ -58,7 +66,7 @@ class RedisEngine:
     async def open(self) -> None:
         async with self._connection.opening():
             found = await self._connection.call("GET", self._schema_key)
-            if not is_current(int(found) if found else None, _VERSION, self._options):
+            if not has_usable_schema(int(found) if found else None, _VERSION, self._options):
                 await self._connection.call("SETNX", self._schema_key, _VERSION)
 
     async def close(self) -> None:
@@ -75,13 +83,18 @@ class RedisEngine:
         slots: bool = False,
         receipts: Sequence[bytes] = (),
     ) -> Reading:
-        home = self._home(_tag(key))
-        keys = [home, f"{home}:rows", *(f"{home}:receipt:{id_.hex()}" for id_ in receipts)]
+        hash_key = self._hash_key(_tag(key))
+        keys = [
+            hash_key,
+            f"{hash_key}:rows",
+            *(f"{hash_key}:receipt:{id_.hex()}" for id_ in receipts),
+        ]
         head, slot_data, rows, found = await self._connection.run(
             scripts.READ, keys, int(slots), *map(int, span or ())
         )
         return Reading(
             unpack_head(head) if head else None,
+            # A stored row starts with its sequence as 16 decimal digits.
             [(int(row[:16]), row[16:]) for row in rows],
             slot_data or b"",
             {id_: data for id_, data in zip(receipts, found, strict=True) if data is not None},
@@ -91,31 +104,41 @@ class RedisEngine:
         before, after, tag = change.before, change.after, _tag(change.key)
         intent = Intent.of(tag, before, after)
         if before == after:
+            # Only receipts are written, so the index does not change.
             return (await self._apply(tag, intent, change))[0]
+        # Record the dead rows before the commit, so that a crash just after it cannot hide them
+        # from `purge`. A log that is deleted or replaced needs no record: the script unlinks it
+        # whole.
         if before and after and before.log == after.log and change.discarded_through:
             await self._connection.call("SADD", self._discards_key, tag + b"%d" % before.version)
         await self._index.announce(intent, change.key.tenant)
         try:
             is_applied, version = await self._apply(tag, intent, change)
         except StorageFull:
+            # Redis refused the script's first write, so the head is known to be unchanged. After
+            # any other error the outcome is unknown, and `drop_receipts` settles the intent later.
             await self._index.settle(intent, before.version if before else 0)
             raise
-        # The outcome stands whether or not this works; a sweep would make up for it.
+        # The commit has been decided, so a failure to tidy the index must not fail the call.
+        # `drop_receipts` settles the intent later in that case.
         with suppress(StoreError):
             await self._index.settle(intent, version)
         return is_applied
 
     async def _apply(self, tag: bytes, intent: Intent, change: Change) -> tuple[bool, int]:
-        home = self._home(tag)
-        keys = [home, f"{home}:rows", f"{home}:attempt:{intent.attempt.hex()}"]
-        keys += [f"{home}:receipt:{receipt.id.hex()}" for receipt in change.receipts]
-        outcome, version = await self._connection.run(scripts.COMMIT, keys, *_arguments(change))
+        """Run the commit script. Return whether it applied, and the stored version (0 if none)."""
+        hash_key = self._hash_key(tag)
+        keys = [hash_key, f"{hash_key}:rows", f"{hash_key}:attempt:{intent.attempt.hex()}"]
+        keys += [f"{hash_key}:receipt:{receipt.id.hex()}" for receipt in change.receipts]
+        outcome, version = await self._connection.run(
+            scripts.COMMIT, keys, *_commit_arguments(change)
+        )
         if outcome == b"fenced":
             raise StorageUnavailable("the write took too long")
         return outcome == b"applied", int(version or 0)
 
     async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
-        found = await self._fields("version", map(_tag, keys))
+        found = await self._read_field("version", map(_tag, keys))
         return {key: int(version) for key, version in zip(keys, found, strict=True) if version}
 
     async def tenants(self) -> list[str]:
@@ -131,82 +154,103 @@ class RedisEngine:
         limit: int,
     ) -> list[HeadRecord]:
         scope = scope_of(tenant, owner or None)
-        # The entries of a place sort after the place itself, and before the place with LAST.
-        start, end, past = (LAST, bytes(24), b"") if newest_first else (bytes(24), LAST, LAST)
+        # The scan must skip the entries at the position `start` itself. An entry is longer than its
+        # position, so it sorts after the bare position and before the position plus LAST. A
+        # descending scan therefore starts at the former, and an ascending scan at the latter.
+        start, end, start_suffix = (
+            (LAST, bytes(24), b"") if newest_first else (bytes(24), LAST, LAST)
+        )
         if after:
             start = pack_position(after)
         found: dict[Key, HeadRecord] = {}
         while len(found) < limit and start != end:
-            entries = await self._index.between(scope + start + past, scope + end, limit + 1)
+            entries = await self._index.between(
+                scope + start + start_suffix, scope + end, limit + 1
+            )
+            # The position up to which this page covers the index. Bytes 16 to 40 of an entry are
+            # its position.
             reached = entries[-1][16:40] if len(entries) > limit else end
-            # A head counts where it is now. If that is further on, a later round meets it.
-            for head in await self._heads(entries):
-                place = position_of(head)
-                is_here = reached <= place < start if newest_first else start < place <= reached
-                if is_here and owner in (None, head.owner):
+            # An entry may be stale, so go by the position that the head has now. A head that has
+            # moved beyond this page has another entry there, which a later page will find.
+            for head in await self._heads_of(entries):
+                position = packed_position_of(head)
+                is_in_page = (
+                    reached <= position < start if newest_first else start < position <= reached
+                )
+                if is_in_page and owner in (None, head.owner):
                     found.setdefault(head.key, head)
             start = reached
-        return sorted(found.values(), key=position_of, reverse=newest_first)[:limit]
+        return sorted(found.values(), key=packed_position_of, reverse=newest_first)[:limit]
 
     async def expired(self, now: int, limit: int) -> list[HeadRecord]:
         start, end = EXPIRY, EXPIRY + now.to_bytes(8) + LAST
         found: dict[Key, HeadRecord] = {}
         while len(found) < limit and (entries := await self._index.between(start, end, limit)):
-            found |= {h.key: h for h in await self._heads(entries) if 0 < h.expire_time <= now}
+            found |= {h.key: h for h in await self._heads_of(entries) if 0 < h.expire_time <= now}
             start = entries[-1]
         return list(found.values())[:limit]
 
     async def purge(self) -> bool:
-        for note in await self._connection.call("SMEMBERS", self._discards_key):
-            home = self._home(note[:16])
-            keys = [home, f"{home}:rows"]
+        for discard in await self._connection.call("SMEMBERS", self._discards_key):
+            hash_key = self._hash_key(discard[:16])
+            keys = [hash_key, f"{hash_key}:rows"]
             removed, version = await self._connection.run(scripts.PURGE, keys, _PURGED_ROWS)
             if removed:
                 return True
-            # While the version stands, the commit that left the note may be on its way.
-            if version != note[16:]:
-                await self._connection.call("SREM", self._discards_key, note)
+            # There are no dead rows. But if the head still has the recorded version, the commit
+            # that discards them may be yet to run, so the record has to stay.
+            if version != discard[16:]:
+                await self._connection.call("SREM", self._discards_key, discard)
         return False
 
     async def drop_receipts(self, before: int) -> bool:
-        """Receipts expire by themselves, so this sweeps up after writers that crashed."""
+        """Clean up the index entries of commits that were never settled, as after a crash.
+
+        Redis expires receipts by itself, so the engine uses this periodic call for the index
+        instead. Each abandoned commit is first fenced, in case its writer is only slow: it must not
+        be applied after its index entries have been removed.
+        """
         intents = await self._index.abandoned(_SETTLED_INTENTS)
         for intent in intents:
-            home = self._home(tag_in(intent.old[0]))
-            keys = [home, f"{home}:attempt:{intent.attempt.hex()}"]
+            hash_key = self._hash_key(tag_in(intent.old[0]))
+            keys = [hash_key, f"{hash_key}:attempt:{intent.attempt.hex()}"]
             version = await self._connection.run(scripts.FENCE, keys)
             await self._index.settle(intent, int(version or 0))
         return len(intents) == _SETTLED_INTENTS
 
     async def scrub(self) -> None:
-        """Redis drops removed data from its files when it next rewrites them."""
+        """Do nothing. Deleted data leaves Redis's files only when Redis next rewrites them."""
 
-    def _home(self, tag: bytes) -> str:
+    def _hash_key(self, tag: bytes) -> str:
+        """Return the key of a conversation's hash, which is also the prefix of its other keys."""
         return f"{self._name}:{{{tag.hex()}}}"
 
-    async def _heads(self, entries: list[bytes]) -> list[HeadRecord]:
-        packed = await self._fields("head", set(map(tag_in, entries)))
+    async def _heads_of(self, entries: list[bytes]) -> list[HeadRecord]:
+        """Return the current heads of the conversations that index entries point to, if any."""
+        packed = await self._read_field("head", set(map(tag_in, entries)))
         return [unpack_head(head) for head in packed if head]
 
-    async def _fields(self, field: str, tags: Iterable[bytes]) -> list[bytes | None]:
-        calls = (self._connection.call("HGET", self._home(tag), field) for tag in tags)
+    async def _read_field(self, field: str, tags: Iterable[bytes]) -> list[bytes | None]:
+        """Return one field of each conversation's hash, or None where there is no hash."""
+        calls = (self._connection.call("HGET", self._hash_key(tag), field) for tag in tags)
         return list(await asyncio.gather(*calls))
 
 
 def _tag(key: Key) -> bytes:
+    """Return the 16 bytes that stand for a conversation in Redis keys and index entries."""
     return digest(*key)[:16]
 
 
-def _arguments(change: Change) -> list[Word]:
-    """Return a change in the order in which the script COMMIT takes it."""
+def _commit_arguments(change: Change) -> list[Argument]:
+    """Return a change as the ARGV of `scripts.COMMIT`, whose comment lists the order."""
     before, after = change.before, change.after
-    words: list[Word] = [before.version if before else "", after.version if after else ""]
-    words.append(RECEIPT_SECONDS + 60)
+    arguments: list[Argument] = [before.version if before else "", after.version if after else ""]
+    arguments.append(RECEIPT_SECONDS + 60)
     if after and after != before:
-        words += after.floor, pack_head(after), int(not before or before.log != after.log)
-        words += (0,) if change.slots is None else (1, change.slots)
+        arguments += after.floor, pack_head(after), int(not before or before.log != after.log)
+        arguments += (0,) if change.slots is None else (1, change.slots)
         erased = [*change.erased, *((sequence, sequence) for sequence, _ in change.edited)]
-        words += len(erased), *(bound for each in erased for bound in each)
+        arguments += len(erased), *(bound for each in erased for bound in each)
         rows = [*change.edited, *change.added]
-        words += len(rows), *(b"%016d%b" % row for row in rows)
-    return words + [receipt.data for receipt in change.receipts]
+        arguments += len(rows), *(b"%016d%b" % row for row in rows)
+    return arguments + [receipt.data for receipt in change.receipts]

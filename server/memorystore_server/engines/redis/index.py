@@ -1,10 +1,25 @@
-"""Listings, expiry times and tenants: one sorted set, in the order of its members' bytes.
+"""The index by which the Redis engine lists heads, finds expired ones and lists tenants.
 
-In a cluster it cannot join a conversation's commit, so it is a superset, and readers check it
-against the heads. Each entry belongs to one version of one head. A writer announces its intent
-with the new version's entries, commits, and then settles: it removes the intent, and the entries
-of whichever version is not stored. Versions never recur, so that cannot hide a head. An intent
-that a crash left behind is settled by a sweep, once its commit has been fenced off.
+The index is one sorted set whose members all have the score 0, so Redis orders them by their bytes.
+A head has an entry in up to three scopes: its tenant's, its owner's, and EXPIRY. An entry is:
+
+    scope (16 bytes) | position (24) | the conversation's tag (16) | the head's version (8)
+
+The position is the active time (in EXPIRY, the expire time) followed by the log id. The set also
+has one member for each tenant: TENANTS followed by the tenant's name.
+
+In a cluster, the index and a conversation may be on different nodes, so one script cannot update
+both. The index is therefore allowed to have stale entries, but never to lack one, and readers check
+each entry against the head. A write from version 7 to version 9 takes three steps:
+
+    1. Announce   Add the entries of 9, and an "intent" that lists the entries of both.
+    2. Commit     Run the commit script on the conversation's keys.
+    3. Settle     Remove the intent, and the entries of whichever version is not stored:
+                  those of 7 if the commit was applied, and those of 9 if it was refused.
+
+Versions are random and never come back, so step 3 cannot remove an entry that is needed later. If
+the writer crashes before step 3, its intent remains. `RedisEngine.drop_receipts` finds the intent
+later, forbids its commit from being applied (fences it), and settles it.
 """
 
 import secrets
@@ -12,30 +27,37 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from memorystore_server.engines._packing import digest, position_of
+from memorystore_server.engines._packing import digest, packed_position_of
 from memorystore_server.engines.protocol import HeadRecord
 from memorystore_server.engines.redis import scripts
 from memorystore_server.engines.redis.connection import Connection
 
-# An entry is a scope (16 bytes), a place in it (24), a conversation's tag (16) and a version (8).
 _ENTRY_BYTES = 64
-# Sorts after whatever may follow a prefix. Tenants' names, in UTF-8, have no such byte.
+# Appended to a prefix, this sorts after every member that starts with the prefix. That holds for
+# tenants' names too, however long, because UTF-8 never contains the byte 0xff.
 LAST = b"\xff" * _ENTRY_BYTES
 EXPIRY = b"expiry".ljust(16, b"\0")
 TENANTS = b"tenants".ljust(16, b"\0")
+# An intent older than this is taken to belong to a writer that has crashed.
 ABANDONED_SECONDS = 300
 
 
 def scope_of(tenant: str, owner: str | None) -> bytes:
+    """Return the prefix of the entries that list a tenant's heads, or one owner's among them."""
     return (digest(tenant) if owner is None else digest(tenant, owner))[:16]
 
 
 def tag_in(entry: bytes) -> bytes:
+    """Return the tag of the conversation that an entry points to."""
     return entry[40:56]
 
 
 class Intent(NamedTuple):
+    """The record of a commit in progress, from which its index entries can be cleaned up."""
+
+    # Eight random bytes that identify this attempt to commit.
     attempt: bytes
+    # The index entries of the head before the commit (`old`) and after it (`new`).
     old: list[bytes]
     new: list[bytes]
 
@@ -45,6 +67,11 @@ class Intent(NamedTuple):
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
+        """Decode a stored intent, with all of its entries in `old`.
+
+        The packed form does not say which entries are new. `Index.settle` does not need to know,
+        because each entry ends with its version.
+        """
         starts = range(8, len(packed), _ENTRY_BYTES)
         return cls(packed[:8], [packed[at : at + _ENTRY_BYTES] for at in starts], [])
 
@@ -53,16 +80,19 @@ class Intent(NamedTuple):
 
 
 def _entries(tag: bytes, head: HeadRecord | None) -> Iterator[bytes]:
+    """Yield a head's entry in each scope that it belongs to."""
     if head:
         suffix = tag + head.version.to_bytes(8)
-        yield scope_of(head.key.tenant, None) + position_of(head) + suffix
+        yield scope_of(head.key.tenant, None) + packed_position_of(head) + suffix
         if head.owner:
-            yield scope_of(head.key.tenant, head.owner) + position_of(head) + suffix
+            yield scope_of(head.key.tenant, head.owner) + packed_position_of(head) + suffix
         if head.expire_time > 0:
             yield EXPIRY + head.expire_time.to_bytes(8) + head.log + suffix
 
 
 class Index:
+    """Reads and updates the sorted set of entries, and the set of intents beside it."""
+
     def __init__(self, connection: Connection, table_name: str) -> None:
         self._connection = connection
         self._entries = f"{table_name}:{{{table_name}}}:index"
@@ -70,17 +100,23 @@ class Index:
         self._keys = self._entries, self._intents
 
     async def announce(self, intent: Intent, tenant: str) -> None:
+        """Before a commit, store its intent, the new head's entries and the tenant's name."""
         entries = *intent.new, TENANTS + tenant.encode()
         now = int(time.time())
         await self._connection.run(scripts.ANNOUNCE, self._keys, now, intent.pack(), *entries)
 
     async def settle(self, intent: Intent, stored_version: int) -> None:
-        """The intent's commit must be over, and the version must have been read since."""
+        """After a commit, remove its intent and those of its entries that are stale.
+
+        The commit must have finished or been fenced, and `stored_version` must be the head's
+        version at some time after that, or 0 if there was no head.
+        """
         stored = stored_version.to_bytes(8)
         dead = [entry for entry in intent.old + intent.new if not entry.endswith(stored)]
         await self._connection.run(scripts.SETTLE, self._keys, intent.pack(), *dead)
 
     async def abandoned(self, limit: int) -> list[Intent]:
+        """Return up to `limit` intents that were announced at least ABANDONED_SECONDS ago."""
         before = int(time.time()) - ABANDONED_SECONDS
         found = await self._connection.call(
             "ZRANGEBYSCORE", self._intents, 0, before, "LIMIT", 0, limit
@@ -88,7 +124,10 @@ class Index:
         return [Intent.unpack(packed) for packed in found]
 
     async def between(self, start: bytes, end: bytes, limit: int) -> list[bytes]:
-        """Return entries from `start` towards `end`, which may lie before it, without either."""
+        """Return up to `limit` members strictly between two bounds, in order from `start`.
+
+        The order is descending if `end` is below `start`. A limit of -1 means no limit.
+        """
         command = "ZRANGEBYLEX" if start <= end else "ZREVRANGEBYLEX"
         bounds = b"(" + start, b"(" + end
         return list(await self._connection.call(command, self._entries, *bounds, "LIMIT", 0, limit))

@@ -1,20 +1,31 @@
-"""The Lua scripts. Each touches the keys of one hash tag.
+"""The Redis engine's Lua scripts. The package's docstring describes the keys that they use.
 
-A conversation is a hash (version, floor, head, slots) and a sorted set of rows, each scored by
-its sequence and prefixed with it in 16 digits. Versions are compared as text, because a Lua
-number would round them.
+In a cluster, all keys of a script must share a hash tag. So READ, COMMIT, FENCE and PURGE each work
+on one conversation, while ANNOUNCE and SETTLE work on the index.
+
+A stored row starts with its sequence as 16 decimal digits, which keeps two rows with the same bytes
+distinct in the sorted set. Versions are compared as strings, because Lua's numbers are doubles and
+would round 63 bits. The flag `allow-oom` lets the index and clean-up scripts run when Redis is out
+of memory, so that conversations can still be deleted to make room.
 """
 
 import hashlib
 
 
 class Script:
+    """A Lua script's source, and the SHA-1 hash by which EVALSHA refers to it."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
-# KEYS: hash, rows, receipts. ARGV: whether to read the slots, then the span, if any.
+# Reads one conversation, and returns {head, slots, rows, receipts}. Rows are fetched 16 at a time,
+# so that few are loaded beyond the limit on bytes.
+#
+#   KEYS  the conversation's hash, its rows, then one key for each receipt
+#   ARGV  1 to read the slots or 0 not to, then, if rows are wanted, the fields of the `Span`:
+#         after, through, limit, max_bytes, newest_first
 READ = Script("""#!lua flags=no-writes
 local head, floor = unpack(redis.call('HMGET', KEYS[1], 'head', 'floor'))
 local slots = ARGV[1] == '1' and redis.call('HGET', KEYS[1], 'slots')
@@ -36,11 +47,27 @@ end
 return {head, slots, rows, receipts}
 """)
 
-# KEYS: hash, rows, this attempt's mark, receipts. Returns the outcome and the version now stored.
+# Applies one change. Returns the outcome (applied, refused or fenced) and the stored version.
 #
-# A script cannot roll back, so every check comes before the first write. With no `#!lua` line,
-# Redis checks its memory at the first write alone: a full server refuses all of a change, and
-# still takes a deletion.
+#   KEYS  the conversation's hash, its rows, this attempt's marker, then one key for each receipt
+#   ARGV  the expected version and the new version (each empty for no head)
+#         the receipts' lifetime in seconds
+#         only if there is a new head:
+#           its floor, and the packed head
+#           1 if the log is a new one, otherwise 0
+#           1 and the new slots, or 0 to keep the slots
+#           the number of ranges of rows to delete, then each range's first and last sequence
+#           the number of rows to add, then each row
+#         each receipt's data
+#
+# A script cannot roll back, so every check comes before the first write. The script has no `#!lua`
+# line on purpose: Redis then checks its memory limit only at the first write. So a full server
+# refuses a change as a whole, yet accepts a deletion, which starts with UNLINK.
+#
+# A Redis client may resend the script after losing the reply. The second run would find a new
+# version and answer "refused", and the server would then write the same messages again. A receipt
+# prevents that. A change without receipts sets the attempt's marker instead, so that the second run
+# answers "applied".
 COMMIT = Script("""
 local position = 0
 local function take() position = position + 1; return ARGV[position] end
@@ -67,19 +94,23 @@ elseif new ~= old then
   end
 end
 for i = 4, #KEYS do redis.call('SET', KEYS[i], take(), 'EX', seconds) end
--- A client may send a command again. Without a receipt, only the mark keeps the core from taking
--- that for a lost race and writing twice.
 if #KEYS == 3 then redis.call('SET', KEYS[3], 'applied', 'EX', 600) end
 return {'applied', new}
 """)
 
-# KEYS: hash, an attempt's mark. Keeps that attempt from committing, and returns the version.
+# Forbids an abandoned attempt from committing later, and returns the stored version. COMMIT finds
+# the marker and answers "fenced".
+#
+#   KEYS  the conversation's hash, the attempt's marker
 FENCE = Script("""#!lua flags=allow-oom
 redis.call('SET', KEYS[2], 'fenced', 'NX', 'EX', 86400)
 return redis.call('HGET', KEYS[1], 'version') or ''
 """)
 
-# KEYS: hash, rows. ARGV: the most to remove. Returns how many dead rows went, and the version.
+# Deletes rows below the conversation's floor. Returns how many it deleted, and the stored version.
+#
+#   KEYS  the conversation's hash, its rows
+#   ARGV  the most rows to delete
 PURGE = Script("""#!lua flags=allow-oom
 local floor, version = unpack(redis.call('HMGET', KEYS[1], 'floor', 'version'))
 local dead = math.min(redis.call('ZCOUNT', KEYS[2], 0, '(' .. (floor or 0)), tonumber(ARGV[1]))
@@ -87,13 +118,19 @@ if dead > 0 then redis.call('ZREMRANGEBYRANK', KEYS[2], 0, dead - 1) end
 return {dead, version or ''}
 """)
 
-# KEYS: entries, intents. ARGV: a time, an intent, entries. A full server takes it, for deletions.
+# Stores an intent and adds entries to the index, before a commit.
+#
+#   KEYS  the index, the intents
+#   ARGV  the time in seconds, the packed intent, then the entries to add
 ANNOUNCE = Script("""#!lua flags=allow-oom
 redis.call('ZADD', KEYS[2], ARGV[1], ARGV[2])
 for i = 3, #ARGV do redis.call('ZADD', KEYS[1], 0, ARGV[i]) end
 """)
 
-# KEYS: entries, intents. ARGV: an intent, entries.
+# Removes stale entries from the index and deletes the intent, after a commit.
+#
+#   KEYS  the index, the intents
+#   ARGV  the packed intent, then the entries to remove
 SETTLE = Script("""#!lua flags=allow-oom
 for i = 2, #ARGV do redis.call('ZREM', KEYS[1], ARGV[i]) end
 redis.call('ZREM', KEYS[2], ARGV[1])

@@ -1,4 +1,25 @@
-"""The SQLite engine."""
+"""The SQLite engine, which is the default.
+
+Each table's name starts with the configured table name. `schema.py` has the definitions.
+
+    conversations   One head for each (tenant, id), indexed for listings and for expiry.
+    slots           A conversation's slots, by log id.
+    messages        The rows, by (log id, sequence). Each also has a rank, which numbers the
+                    rows of all conversations in the order in which they were written.
+    discarded       Ranges of dead rows that `purge` has yet to delete.
+    receipts        The receipts, by id.
+    search          An FTS5 index from search terms to ranks (see `text_index.py`).
+    removed         Ranks of deleted rows that are still in `search` (see `unindexing.py`).
+    meta            The schema version, and how far indexing and unindexing have got.
+
+A commit is atomic because it runs inside a write transaction, which first compares the head's
+version and looks for the receipts. Commits that arrive together share one transaction, and so one
+disk sync. A commit whose checks fail writes nothing, and does not affect the others.
+
+In WAL mode the engine has three connections: one that writes, one for short reads on the event
+loop, and one for other reads on a thread. In other journal modes, in memory, and on a connection
+that the program supplies, a single connection does everything.
+"""
 
 from memorystore_server.engines.sqlite.engine import SqliteEngine
 

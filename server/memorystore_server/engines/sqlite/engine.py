@@ -1,4 +1,9 @@
-"""SQLite as an engine: group commit on one connection, and reads beside it on others."""
+"""`SqliteEngine`, which decides on which connection and thread each operation runs.
+
+The SQL is in `tables.py`, and the package's docstring describes the layout. Small reads and writes
+run "inline", which means directly on the event loop: handing them to a thread would take longer
+than SQLite takes to execute them. Waits for a lock or a disk sync always happen on a thread.
+"""
 
 import asyncio
 import time
@@ -25,22 +30,23 @@ from memorystore_server.engines.sqlite.sessions import (
     Session,
     WriteSession,
     in_snapshot,
-    translated,
+    translate_error,
 )
 from memorystore_server.engines.sqlite.tables import Tables
 from memorystore_server.engines.sqlite.text_index import SqliteTextIndex
 from memorystore_server.errors import SetupError, StorageUnavailable, StoreError
 
-# The most that runs on the event loop.
+# The largest read, and the largest batch of commits, that may run on the event loop.
 _INLINE_READ_ROWS = 256
 _INLINE_WRITE_ROWS = 512
 _INLINE_WRITE_BYTES = 1 << 20
 
 
 class SqliteEngine:
-    """A store in a file, in memory, or on a connection that the program already has.
+    """The engine for a SQLite file, for `:memory:`, or for a connection that the program supplies.
 
-    Such a connection keeps its own journal mode, and must not be used while the engine is open.
+    A supplied connection keeps its own journal mode, and the program must not use it while the
+    engine is open.
     """
 
     text_index: TextIndex | None = None
@@ -52,9 +58,10 @@ class SqliteEngine:
         self._options = options or EngineOptions()
         self._resources = AsyncExitStack()
         self._commits = Batcher(self._commit_together)
-        self._batches = 0
-        # Only in WAL mode can a read go on beside a write, and so run on the event loop.
-        self._inline: Tables | None = None
+        self._batch_count = 0
+        # The connection for reads on the event loop. It exists only in WAL mode, because in other
+        # modes a read has to wait for a write to end, which would block the loop.
+        self._inline_reader: Tables | None = None
 
     @classmethod
     def from_url(cls, url: str, options: EngineOptions) -> Self:
@@ -75,26 +82,27 @@ class SqliteEngine:
             raise SetupError(f"cannot open the database {name}: {cause}") from error
 
     async def _open(self) -> None:
-        options, resources, wal_path = self._options, self._resources, None
+        options, resources, wal_db_path = self._options, self._resources, None
         if isinstance(self._database, str):
             connection = await asyncio.to_thread(connect.open_writer, self._database, options)
             resources.callback(connection.close)
-            wal_path = connection.filename if connect.is_wal(connection) else None
+            wal_db_path = connection.filename if connect.is_wal(connection) else None
         else:
             connection = self._database
         connect.make_erasable(connection)
-        self._writer = WriteSession(connection, options, wal_path)
+        self._writer = WriteSession(connection, options, wal_db_path)
         resources.push_async_callback(self._writer.close)
         if not await self._writer.run(connect.has_schema, connection, options):
             await self._writer.write(lambda _: schema.create(connection, options.table_name))
 
+        # Reads share the writer's connection, unless WAL mode lets them have their own.
         self._reader: Session = self._writer
-        if wal_path:
-            inline = connect.connect(wal_path, busy_timeout_ms=0)
+        if wal_db_path:
+            inline = connect.connect(wal_db_path, busy_timeout_ms=0)
             resources.callback(inline.close)
             inline.pragma("cache_size", -16 * 1024)
-            self._inline = Tables(inline, options.table_name)
-            background = connect.connect(wal_path, options.busy_timeout_ms)
+            self._inline_reader = Tables(inline, options.table_name)
+            background = connect.connect(wal_db_path, options.busy_timeout_ms)
             resources.callback(background.close)
             self._reader = Session(background, options)
             resources.push_async_callback(self._reader.close)
@@ -114,21 +122,24 @@ class SqliteEngine:
         slots: bool = False,
         receipts: Sequence[bytes] = (),
     ) -> Reading:
-        if self._inline and (span is None or span.limit <= _INLINE_READ_ROWS):
+        if self._inline_reader and (span is None or span.limit <= _INLINE_READ_ROWS):
             try:
-                return in_snapshot(self._inline, Tables.read, key, span, slots, receipts)
+                return in_snapshot(self._inline_reader, Tables.read, key, span, slots, receipts)
             except apsw.BusyError:
-                pass  # Another process is recovering the WAL. The thread can wait for that.
+                # Another process has locked the WAL, for example to recover it after a crash. The
+                # event loop must not wait for that, so repeat the read on the thread.
+                pass
             except apsw.Error as error:
-                raise translated(error) from error
+                raise translate_error(error) from error
         return await self._reader.read(Tables.read, key, span, slots, receipts)
 
     async def commit(self, change: Change) -> bool:
         return await self._commits.submit(change)
 
     async def _commit_together(self, changes: list[Change]) -> list[bool]:
-        self._batches += 1
-        inline = self._inline and _are_small(changes)
+        """Apply a batch of changes in one transaction, and return whether each was applied."""
+        self._batch_count += 1
+        inline = self._inline_reader and _can_run_inline(changes)
         write = self._writer.write_inline if inline else self._writer.write
         return await write(lambda tables: [tables.apply(change) for change in changes])
 
@@ -162,31 +173,41 @@ class SqliteEngine:
         return await self._writer.write(Tables.drop_receipts, before)
 
     async def scrub(self) -> None:
+        """Remove the last traces of deleted rows: their terms in the search index, and the WAL."""
         _, goal = await self._reader.read(unindexing.progress)
-        writes = await self._writes_so_far()
+        writes = await self._write_counters()
         while (await self._reader.read(unindexing.progress))[0] < goal:
             started, earlier = time.monotonic(), writes
             await self._writer.write(unindexing.step)
-            writes = await self._writes_so_far()
-            if writes != earlier:  # Others are writing: leave them half the time.
+            writes = await self._write_counters()
+            # If anyone else has committed since the last step, pause for as long as this step
+            # took, so that the scrub holds the write lock at most half of the time.
+            if writes != earlier:
                 await asyncio.sleep(time.monotonic() - started)
-        # The WAL holds old pages until it is truncated, which waits for every reader.
-        give_up = time.monotonic() + self._options.connection_timeout
+        # The WAL still holds old copies of the pages that were overwritten. It can be truncated
+        # only when no reader is using it, so keep trying until the timeout.
+        deadline = time.monotonic() + self._options.connection_timeout
         while not await self._writer.run(self._writer.checkpoint, apsw.SQLITE_CHECKPOINT_TRUNCATE):
-            if time.monotonic() > give_up:
+            if time.monotonic() > deadline:
                 raise StorageUnavailable("a long read, such as a backup, still holds removed data")
             await asyncio.sleep(0.1)
 
-    async def _writes_so_far(self) -> tuple[int, int]:
-        """Return a value that changes when this process's callers, or another process, commit."""
+    async def _write_counters(self) -> tuple[int, int]:
+        """Return a pair that changes whenever a conversation is written, by any process.
+
+        The batch count covers this engine's commits, and SQLite's `data_version` covers every write
+        by another connection. The scrub's own steps change neither.
+        """
         version = await self._writer.run(self._writer.tables.connection.pragma, "data_version")
-        return self._batches, version
+        return self._batch_count, version
 
 
-def _are_small(changes: list[Change]) -> bool:
+def _can_run_inline(changes: list[Change]) -> bool:
+    """Tell whether a batch of changes is small enough to execute on the event loop."""
     rows = size = 0
     for change in changes:
-        # A removed row is overwritten, and its size is not known here.
+        # Deleting or replacing a row overwrites its old bytes with zeros. The old row's size is
+        # unknown here, so that could take long.
         if change.edited or change.erased:
             return False
         rows += len(change.added)

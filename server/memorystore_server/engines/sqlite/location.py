@@ -1,4 +1,4 @@
-"""From what a user gives as a database to a file name."""
+"""Turns a SQLite URL into a file path, and creates the file with private permissions."""
 
 import os
 import re
@@ -10,9 +10,10 @@ MEMORY = ":memory:"
 
 
 def path_of(url: str) -> str:
-    """Read a path, `:memory:`, `sqlite:PATH`, `sqlite:///PATH` or `jdbc:sqlite:PATH`.
+    """Return the file path, or `:memory:`, that a database setting names.
 
-    As in SQLAlchemy, three slashes begin a relative path and four an absolute one.
+    The setting is a path, `:memory:`, `sqlite:PATH`, `sqlite:///PATH` or `jdbc:sqlite:PATH`. As in
+    SQLAlchemy, `sqlite:///a.db` is a relative path and `sqlite:////a.db` an absolute one.
     """
     match = re.fullmatch(r"(?:jdbc:sqlite:(?:file:)?|sqlite:(?:///?)?)([^?]*)(\?.*)?", url, re.I)
     if match and match[2]:
@@ -24,7 +25,11 @@ def path_of(url: str) -> str:
 
 
 def create_privately(path: str) -> None:
-    """Create the file for its user alone. SQLite gives its journals the same mode."""
-    # An existing file is never opened here: closing it would drop this process's locks on it.
+    """Create the file, if it is missing, so that only its owner can read or write it.
+
+    SQLite gives its journal and WAL files the same permissions as the database file.
+    """
+    # O_EXCL keeps an existing file from being opened. On POSIX, closing any descriptor of a file
+    # releases all of this process's locks on it, including those that SQLite holds.
     with suppress(FileExistsError):
         os.close(os.open(os.path.realpath(path), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))

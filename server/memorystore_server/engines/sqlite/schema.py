@@ -1,4 +1,4 @@
-"""The tables, and the checks that come before the first change to a file."""
+"""SQLite's schema, and the checks that a file must pass before the engine changes it."""
 
 import shlex
 
@@ -9,7 +9,8 @@ from memorystore_server.errors import SetupError
 
 VERSION = 1
 
-# Rowid tables with an index take appends at half the cost of WITHOUT ROWID.
+# `{t}` stands for the configured table name. The tables are ordinary rowid tables with separate
+# indexes, because an append to those costs half as much as an append to a WITHOUT ROWID table.
 _SCRIPT = """\
 CREATE TABLE {t}_conversations (
   tenant TEXT NOT NULL,
@@ -30,7 +31,8 @@ CREATE INDEX {t}_by_expiry ON {t}_conversations (expire_time) WHERE expire_time 
 
 CREATE TABLE {t}_slots (log BLOB PRIMARY KEY, data BLOB NOT NULL);
 
--- A rank is never reused, so one number says which messages are in the search index.
+-- The rank numbers messages in the order of writing, and AUTOINCREMENT never reuses a rank. So the
+-- messages that still need indexing for search are exactly those above {t}_meta.indexed_through.
 CREATE TABLE {t}_messages (
   rank INTEGER PRIMARY KEY AUTOINCREMENT,
   log BLOB NOT NULL,
@@ -39,7 +41,8 @@ CREATE TABLE {t}_messages (
 );
 CREATE UNIQUE INDEX {t}_by_sequence ON {t}_messages (log, sequence);
 
--- Messages that are dead and wait to be removed.
+-- Each entry says that the messages of a log up to a sequence are dead. They are deleted in the
+-- background, a few at a time.
 CREATE TABLE {t}_discarded (log BLOB NOT NULL, through INTEGER NOT NULL);
 
 CREATE TABLE {t}_receipts (id BLOB PRIMARY KEY, data BLOB NOT NULL, time INTEGER NOT NULL);
@@ -55,7 +58,7 @@ INSERT INTO {t}_meta VALUES ({version}, 0, 0, 0);
 
 CREATE VIRTUAL TABLE {t}_search USING fts5(terms, tokenize = ascii, detail = none, columnsize = 0);
 
--- Removed messages that wait to leave the search index.
+-- A queue of deleted messages whose terms are still in the search index. The trigger fills it.
 CREATE TABLE {t}_removed (place INTEGER PRIMARY KEY AUTOINCREMENT, rank INTEGER NOT NULL);
 CREATE TRIGGER {t}_unindex AFTER DELETE ON {t}_messages
 WHEN old.rank <= (SELECT indexed_through FROM {t}_meta)
@@ -66,12 +69,14 @@ END;
 
 
 def script(table_name: str) -> str:
+    """Return the SQL that creates the schema."""
     return _SCRIPT.format(t=table_name, version=VERSION)
 
 
 def exists(connection: apsw.Connection, table_name: str) -> bool:
-    """Tell whether the schema is there. One from a newer release is refused."""
-    # A query, because the connection's cached schema may be older than another process's commit.
+    """Tell whether the schema exists. Raise `SetupError` if it has a different version."""
+    # Query the catalogue. The connection's cached copy of the schema could miss tables that another
+    # process has just created.
     named = "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE"
     if not connection.execute(named, (f"{table_name}_meta",)).get:
         return False
@@ -85,12 +90,17 @@ def exists(connection: apsw.Connection, table_name: str) -> bool:
 
 
 def create(connection: apsw.Connection, table_name: str) -> None:
-    """Run this under the write lock, where a race with another process is settled."""
+    """Create the schema, unless another process has just done so.
+
+    The caller must be in a write transaction, so that no process can create it between the check
+    and the script.
+    """
     if not exists(connection, table_name):
         connection.execute(script(table_name)).fetchall()
 
 
 def refuse_foreign(connection: apsw.Connection, path: str) -> None:
+    """Raise `SetupError` if the file belongs to another store, such as LangChain's."""
     tables = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'"
     for (table,) in connection.execute(tables).fetchall():
         columns = connection.execute("SELECT name FROM pragma_table_info(?)", (table,))

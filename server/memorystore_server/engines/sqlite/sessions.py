@@ -1,4 +1,8 @@
-"""Connections and their threads, which keep waits for locks and disks off the event loop."""
+"""Sessions: SQLite connections that each have a thread of their own.
+
+SQLite's calls block. Running them on a session's thread keeps waits for locks and for the disk off
+the event loop.
+"""
 
 import asyncio
 import logging
@@ -18,15 +22,19 @@ if sys.platform != "win32":
     import fcntl
 
 Result = TypeVar("Result")
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
+# A checkpoint copies the WAL into the database file. One runs whenever the WAL has grown by this
+# many pages.
 _CHECKPOINT_PAGES = 2_000
+# From this size on, the checkpoint also waits for readers, so that the WAL can start over.
 _RESTART_PAGES = 8_000
-_RESTART_WAIT_MS = 20
+_CHECKPOINT_WAIT_MS = 20
 
 
-def translated(error: apsw.Error) -> StoreError:
-    log.warning("SQLite failed: %s", error)
+def translate_error(error: apsw.Error) -> StoreError:
+    """Log a SQLite error, and return the error that the engine protocol prescribes for it."""
+    logger.warning("SQLite failed: %s", error)
     if isinstance(error, apsw.FullError):
         return StorageFull()
     if isinstance(error, apsw.BusyError):
@@ -35,6 +43,7 @@ def translated(error: apsw.Error) -> StoreError:
 
 
 def in_snapshot(tables: Tables, work: Callable[..., Result], *arguments: object) -> Result:
+    """Call `work(tables, *arguments)` in a read transaction, so that it sees one snapshot."""
     tables.execute("BEGIN")
     try:
         return work(tables, *arguments)
@@ -44,7 +53,7 @@ def in_snapshot(tables: Tables, work: Callable[..., Result], *arguments: object)
 
 
 class Session:
-    """A connection that serves one user at a time, on a thread of its own."""
+    """A connection and its thread. Callers use the connection one at a time."""
 
     def __init__(self, connection: apsw.Connection, options: EngineOptions) -> None:
         self.tables = Tables(connection, options.table_name)
@@ -53,9 +62,11 @@ class Session:
         self._in_use = asyncio.Lock()
 
     async def read(self, work: Callable[..., Result], *arguments: object) -> Result:
+        """Call `work(tables, *arguments)` on the thread, in a read transaction."""
         return await self.run(in_snapshot, self.tables, work, *arguments)
 
     async def run(self, work: Callable[..., Result], *arguments: object) -> Result:
+        """Wait for the connection to be free, then call `work(*arguments)` on the thread."""
         await self._acquire()
         return await self._finish_on_thread(work, *arguments)
 
@@ -64,6 +75,7 @@ class Session:
             await asyncio.to_thread(self._thread.shutdown)
 
     async def _acquire(self) -> None:
+        """Take the connection. A timer is set only if it is in use, which keeps this cheap."""
         if not self._in_use.locked():
             await self._in_use.acquire()
             return
@@ -74,43 +86,56 @@ class Session:
             raise StorageUnavailable("no database connection became free in time") from None
 
     async def _finish_on_thread(self, work: Callable[..., Result], *arguments: object) -> Result:
-        """Release the connection when the work ends, even if its caller was cancelled before."""
+        """Run `work` on the thread, then release the connection, which the caller has acquired.
+
+        A thread cannot be interrupted. So if the caller is cancelled, the connection stays locked
+        until the work has really ended.
+        """
         done = asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
         done.add_done_callback(lambda _: self._in_use.release())
         try:
             return await asyncio.shield(done)
         except apsw.Error as error:
-            raise translated(error) from error
+            raise translate_error(error) from error
 
 
 class WriteSession(Session):
-    """The session that writes. With a path, it is one of perhaps several processes on that file."""
+    """The session that runs write transactions and checkpoints the WAL.
+
+    `wal_db_path` is the database's path if the engine opened it in WAL mode, and None otherwise.
+    With a path, this session takes over checkpointing from SQLite, and takes turns with other
+    processes through a lock file beside the database (see `_begin`).
+    """
 
     def __init__(
-        self, connection: apsw.Connection, options: EngineOptions, wal_path: str | None
+        self, connection: apsw.Connection, options: EngineOptions, wal_db_path: str | None
     ) -> None:
         super().__init__(connection, options)
-        self._turnstile: int | None = None
+        self._queue_lock_fd: int | None = None
         self._wal_pages = self._checkpointed_at = 0
-        if wal_path:
-            self._turnstile = os.open(f"{wal_path}-lock", os.O_CREAT | os.O_RDWR, 0o600)
-            connection.set_wal_hook(self._note_wal_size)
+        if wal_db_path:
+            self._queue_lock_fd = os.open(f"{wal_db_path}-lock", os.O_CREAT | os.O_RDWR, 0o600)
+            # Setting a WAL hook turns off SQLite's automatic checkpoints. `_commit` runs them.
+            connection.set_wal_hook(self._record_wal_size)
 
     async def write(self, work: Callable[..., Result], *arguments: object) -> Result:
-        """Run one transaction on the thread."""
+        """Call `work(tables, *arguments)` on the thread, in a write transaction."""
         return await self.run(self._transact, work, *arguments)
 
     async def write_inline(self, work: Callable[..., Result], *arguments: object) -> Result:
-        """Run one small transaction: its statements here if the lock is free, its sync elsewhere.
+        """Like `write`, but run the statements on the event loop and only COMMIT on the thread.
 
-        A thread must win the GIL back after every statement, which takes longer than they do.
+        This is faster for a small transaction, because a thread has to reacquire the GIL after
+        every statement, which takes longer than the statement does. If the write lock is not free,
+        `work` runs on the thread after all. It may be called twice.
         """
         await self._acquire()
         try:
             self._begin(wait=False)
             result = work(self.tables, *arguments)
         except (BlockingIOError, apsw.Error):
-            # Nothing is committed. The thread can wait for the lock, or will meet the same error.
+            # The lock is taken or a statement failed, and nothing is committed. Start again on the
+            # thread, which can wait for the lock and will report an error that persists.
             return await self._finish_on_thread(self._transact, work, *arguments)
         except BaseException:
             await self._finish_on_thread(self._roll_back)
@@ -120,8 +145,8 @@ class WriteSession(Session):
 
     async def close(self) -> None:
         await super().close()
-        if self._turnstile is not None:
-            os.close(self._turnstile)
+        if self._queue_lock_fd is not None:
+            os.close(self._queue_lock_fd)
 
     def _transact(self, work: Callable[..., Result], *arguments: object) -> Result:
         self._roll_back()
@@ -135,19 +160,23 @@ class WriteSession(Session):
         return result
 
     def _begin(self, *, wait: bool) -> None:
+        """Take SQLite's write lock. Without `wait`, raise at once if it is not free."""
         self.tables.connection.set_busy_timeout(self._options.busy_timeout_ms if wait else 0)
-        if sys.platform == "win32" or self._turnstile is None:
+        if sys.platform == "win32" or self._queue_lock_fd is None:
             self.tables.execute("BEGIN IMMEDIATE")
             return
-        # SQLite's lock is polled for, so a busy process could keep it for seconds. The turnstile
-        # makes it queue behind those that already wait.
-        fcntl.flock(self._turnstile, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # SQLite waits for its write lock by sleeping and trying again, so a process that commits
+        # without pause could starve the others for seconds. To prevent that, a writer holds the
+        # lock file while it waits. The busy process then cannot begin its next transaction until
+        # the waiting one has got the write lock.
+        fcntl.flock(self._queue_lock_fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         try:
             self.tables.execute("BEGIN IMMEDIATE")
         finally:
-            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+            fcntl.flock(self._queue_lock_fd, fcntl.LOCK_UN)
 
     def _commit(self) -> None:
+        """Commit the transaction, then run a checkpoint if the WAL has grown enough."""
         try:
             self.tables.execute("COMMIT")
         finally:
@@ -156,7 +185,8 @@ class WriteSession(Session):
             self._checkpointed_at = self._wal_pages
             self.checkpoint(apsw.SQLITE_CHECKPOINT_PASSIVE)
             if self._wal_pages >= _RESTART_PAGES:
-                # Readers that always overlap would let the WAL grow for ever.
+                # The WAL starts over only at a moment when no reader is using it. If reads always
+                # overlap, that moment never comes by itself and the file keeps growing.
                 self.checkpoint(apsw.SQLITE_CHECKPOINT_RESTART)
 
     def _roll_back(self) -> None:
@@ -165,9 +195,13 @@ class WriteSession(Session):
             self.tables.execute("ROLLBACK")
 
     def checkpoint(self, mode: int) -> bool:
-        """Try briefly, because writers wait meanwhile and a backup may read for minutes."""
+        """Run a WAL checkpoint in the given mode, and return False if it was blocked or failed.
+
+        It waits only briefly for readers: writers are held up during the wait, and a reader such as
+        a backup may go on for minutes.
+        """
         connection = self.tables.connection
-        connection.set_busy_timeout(_RESTART_WAIT_MS)
+        connection.set_busy_timeout(_CHECKPOINT_WAIT_MS)
         try:
             connection.wal_checkpoint("main", mode)
         except (apsw.BusyError, apsw.FullError, apsw.IOError):
@@ -176,8 +210,9 @@ class WriteSession(Session):
             connection.set_busy_timeout(self._options.busy_timeout_ms)
         return True
 
-    def _note_wal_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
+    def _record_wal_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
+        """Remember the WAL's size in pages. SQLite calls this hook after each commit."""
         if pages < self._wal_pages:
-            self._checkpointed_at = 0
+            self._checkpointed_at = 0  # The WAL has started over.
         self._wal_pages = pages
         return apsw.SQLITE_OK

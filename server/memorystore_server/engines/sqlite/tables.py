@@ -1,4 +1,11 @@
-"""The SQL behind each engine method. It all runs within a transaction that the caller holds."""
+"""The SQL behind each engine method.
+
+Queries here and in `text_index.py` use two SQLite idioms:
+
+- `LIMIT +?` hides the limit's value from the query planner. With a plain `LIMIT ?`, SQLite compiles
+  the statement again every time a value is bound.
+- `CROSS JOIN` is an inner join whose left table is always the outer loop.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,9 +22,12 @@ from memorystore_server.engines.protocol import (
     Span,
 )
 
+# The columns that `head_from` expects, for a query that gives the conversations table the alias
+# `c`.
 HEAD_COLUMNS = (
     "c.tenant, c.id, c.version, c.log, c.floor, c.owner, c.active_time, c.expire_time, c.data"
 )
+# The most rows, and the most receipts, that one clean-up transaction deletes.
 _PURGE_ROWS = 200
 _DROP_RECEIPTS = 500
 
@@ -27,11 +37,17 @@ def head_from(columns: Sequence[Any]) -> HeadRecord:
 
 
 class Tables:
+    """Runs the engine's queries on one connection.
+
+    The methods block, and the caller must have begun a transaction. Those named after a method of
+    `Engine` are specified in `protocol.py`.
+    """
+
     def __init__(self, connection: apsw.Connection, table_name: str) -> None:
         self.connection = connection
         self.name = table_name
         self.execute: Any = connection.execute
-        self._heads = f"SELECT {HEAD_COLUMNS} FROM {table_name}_conversations c"
+        self._head_query = f"SELECT {HEAD_COLUMNS} FROM {table_name}_conversations c"
 
     def read(self, key: Key, span: Span | None, slots: bool, receipts: Sequence[bytes]) -> Reading:
         t, execute = self.name, self.execute
@@ -49,26 +65,30 @@ class Tables:
         if columns is None:
             return Reading(None, [], b"", found)
         head = HeadRecord(key, *columns[:-1])
-        return Reading(head, self._rows(head, span) if span else [], columns[-1] or b"", found)
+        return Reading(head, self._read_rows(head, span) if span else [], columns[-1] or b"", found)
 
-    def _rows(self, head: HeadRecord, span: Span) -> list[Row]:
+    def _read_rows(self, head: HeadRecord, span: Span) -> list[Row]:
         cursor = self.execute(
             f"SELECT sequence, data FROM {self.name}_messages"
             " WHERE log = ? AND sequence > ? AND sequence <= ?"
             f" ORDER BY sequence {'DESC' if span.newest_first else 'ASC'} LIMIT +?",
             (head.log, max(span.after, head.floor - 1), span.through, span.limit),
         )
-        rows, room = [], span.max_bytes
+        rows, bytes_left = [], span.max_bytes
         for row in cursor:
             rows.append(row)
-            room -= len(row[1])
-            if room <= 0:
+            bytes_left -= len(row[1])
+            if bytes_left <= 0:
                 cursor.close()
                 break
         return rows
 
     def apply(self, change: Change) -> bool:
-        """Every check comes before the first write, so a refused change needs no savepoint."""
+        """Apply a change and return True, or return False if its version or receipt check fails.
+
+        Several changes share a transaction. Every check comes before the first write, so a refused
+        change has nothing to roll back and needs no savepoint.
+        """
         t, execute = self.name, self.execute
         for receipt in change.receipts:
             if execute(f"SELECT 1 FROM {t}_receipts WHERE id = ?", (receipt.id,)).get:
@@ -77,27 +97,31 @@ class Tables:
             return False
         before, after = change.before, change.after
         if before:
-            self._remove(before.log, change)
+            self._remove_rows(before.log, change)
             if not after or after.log != before.log:
                 execute(f"DELETE FROM {t}_slots WHERE log = ?", (before.log,))
         if after:
-            self._add(after.log, change)
+            self._write_slots_and_rows(after.log, change)
         for receipt in change.receipts:
             execute(f"INSERT INTO {t}_receipts VALUES (?, ?, ?)", receipt)
         return True
 
     def _swap_head(self, change: Change) -> bool:
+        """Compare-and-set the head. Return False if the stored version is not the expected one."""
         t, execute = self.name, self.execute
         before, after = change.before, change.after
-        is_before = "tenant = ? AND id = ? AND version = ?"
+        matches_before = "tenant = ? AND id = ? AND version = ?"
         if before and after and before.log == after.log:
-            # Naming `log` here would rewrite its index with every append.
+            # The log id is unchanged, so it is left out of SET. SQLite rewrites the index entries
+            # of every column that is assigned, even if the value is the same.
             execute(
                 f"UPDATE {t}_conversations SET version = ?, floor = ?, owner = ?,"
-                f" active_time = ?, expire_time = ?, data = ? WHERE {is_before}",
+                f" active_time = ?, expire_time = ?, data = ? WHERE {matches_before}",
                 (after.version, *after[3:], *change.key, before.version),
             )
             return self.connection.changes() == 1
+        # The conversation is being created, deleted, or replaced by one with a new log. (Or it has
+        # no head before or after, and the change only writes receipts.)
         if self.versions([change.key]).get(change.key) != (before and before.version):
             return False
         if before:
@@ -109,26 +133,30 @@ class Tables:
             )
         return True
 
-    def _remove(self, log: bytes, change: Change) -> None:
+    def _remove_rows(self, log_id: bytes, change: Change) -> None:
         t = self.name
-        # An edit is a removal and an insertion: its new rank makes it wait for the index again.
-        for first, last in (*change.erased, *[(at, at) for at, _ in change.edited]):
+        # An edited row is deleted here and inserted again afterwards. That gives it a new rank, so
+        # the search index picks up its new text.
+        for first, last in (
+            *change.erased,
+            *[(sequence, sequence) for sequence, _ in change.edited],
+        ):
             self.execute(
                 f"DELETE FROM {t}_messages WHERE log = ? AND sequence BETWEEN ? AND ?",
-                (log, first, last),
+                (log_id, first, last),
             )
         if change.discarded_through:
             self.execute(
-                f"INSERT INTO {t}_discarded VALUES (?, ?)", (log, change.discarded_through)
+                f"INSERT INTO {t}_discarded VALUES (?, ?)", (log_id, change.discarded_through)
             )
 
-    def _add(self, log: bytes, change: Change) -> None:
+    def _write_slots_and_rows(self, log_id: bytes, change: Change) -> None:
         t = self.name
         if change.slots:
-            self.execute(f"REPLACE INTO {t}_slots VALUES (?, ?)", (log, change.slots))
+            self.execute(f"REPLACE INTO {t}_slots VALUES (?, ?)", (log_id, change.slots))
         elif change.slots is not None:
-            self.execute(f"DELETE FROM {t}_slots WHERE log = ?", (log,))
-        if rows := [(log, *row) for row in (*change.edited, *change.added)]:
+            self.execute(f"DELETE FROM {t}_slots WHERE log = ?", (log_id,))
+        if rows := [(log_id, *row) for row in (*change.edited, *change.added)]:
             self.connection.executemany(f"INSERT INTO {t}_messages VALUES (NULL, ?, ?, ?)", rows)
 
     def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
@@ -157,14 +185,15 @@ class Tables:
             where += f" AND (active_time, log) {beyond} (?, ?)"
             values += after
         rows = self.execute(
-            f"{self._heads} WHERE {where} ORDER BY active_time {order}, log {order} LIMIT +?",
+            f"{self._head_query} WHERE {where} ORDER BY active_time {order}, log {order} LIMIT +?",
             (*values, limit),
         )
         return [head_from(row) for row in rows]
 
     def expired(self, now: int, limit: int) -> list[HeadRecord]:
         rows = self.execute(
-            f"{self._heads} WHERE expire_time > 0 AND expire_time <= ? LIMIT +?", (now, limit)
+            f"{self._head_query} WHERE expire_time > 0 AND expire_time <= ? LIMIT +?",
+            (now, limit),
         )
         return [head_from(row) for row in rows]
 
@@ -172,16 +201,17 @@ class Tables:
         return bool(self.execute(f"SELECT 1 FROM {self.name}_discarded LIMIT 1").get)
 
     def purge(self) -> None:
+        """Delete one chunk of a discarded range, and forget the range once it is empty."""
         t = self.name
-        notes = self.execute(f"SELECT rowid, log, through FROM {t}_discarded LIMIT 1").fetchall()
-        for note, log, through in notes:
+        ranges = self.execute(f"SELECT rowid, log, through FROM {t}_discarded LIMIT 1").fetchall()
+        for discard_id, log_id, through in ranges:
             self.execute(
                 f"DELETE FROM {t}_messages WHERE rank IN (SELECT rank FROM {t}_messages"
                 f" WHERE log = ? AND sequence <= ? LIMIT {_PURGE_ROWS})",
-                (log, through),
+                (log_id, through),
             )
             if self.connection.changes() < _PURGE_ROWS:
-                self.execute(f"DELETE FROM {t}_discarded WHERE rowid = ?", (note,))
+                self.execute(f"DELETE FROM {t}_discarded WHERE rowid = ?", (discard_id,))
 
     def drop_receipts(self, before: int) -> bool:
         self.execute(

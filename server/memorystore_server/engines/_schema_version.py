@@ -1,11 +1,16 @@
-"""What an engine does about the schema version that it finds."""
+"""The check of the stored schema version that every engine but SQLite's makes when it opens."""
 
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.errors import SetupError
 
 
-def is_current(found: int | None, current: int, options: EngineOptions) -> bool:
-    """Return False if the schema is to be created, and refuse one that cannot be used."""
+def has_usable_schema(found: int | None, current: int, options: EngineOptions) -> bool:
+    """Return True if the database has the schema, and False if the caller should create it.
+
+    `found` is the version stored in the database, or None if there is no schema. `current` is the
+    version that this release writes. Raise `SetupError` if the schema is from a newer release, or
+    if it is missing and the options forbid creating it.
+    """
     if found is None and not options.initialize_schema:
         raise SetupError(
             f"the database has no schema for {options.table_name!r}; "
