@@ -3,10 +3,11 @@
 Errors are in `memorystore.errors`, and the API's other messages in `memorystore.v1`.
 """
 
-from memorystore._async_client import AsyncClient, AsyncPager
-from memorystore._client import Client, Pager
+from memorystore._async_client import AsyncClient
+from memorystore._client import Client
 from memorystore._follower import Follower
 from memorystore._messages import assistant, developer, native, system, text_of, tool_result, user
+from memorystore._pagers import AsyncPager, Pager
 from memorystore._version import __version__
 from memorystore.errors import MemoryStoreError
 from memorystore.v1.conversation_pb2 import Conversation, Overflow, Settings

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING, Generic, Self, cast
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, Self, cast
 
 import grpc
 
-from memorystore._base_client import BaseClient, StreamPosition
+from memorystore._base_client import BaseClient, StreamCursor
 from memorystore._connection import CHANNEL_OPTIONS
+from memorystore._pagers import AsyncPager
 from memorystore._plans import Call, Item, Listing, Page, Result, Stream, rpc_of
 from memorystore._retry import Attempts
 from memorystore.v1.memory_store_pb2_grpc import MemoryStoreStub
@@ -18,31 +19,8 @@ if TYPE_CHECKING:
     from memorystore.v1.memory_store_pb2_grpc import MemoryStoreAsyncStub
 
 
-class AsyncPager(Generic[Page, Item]):
-    """The items of a listing, fetched a page at a time. Each page has its own deadline."""
-
-    def __init__(
-        self, listing: Listing[Page, Item], fetch: Callable[[Call[Page]], Awaitable[Page]]
-    ) -> None:
-        self._listing = listing
-        self._fetch = fetch
-
-    async def pages(self) -> AsyncIterator[Page]:
-        """Iterate over the whole responses instead."""
-        call: Call[Page] | None = self._listing.first()
-        while call:
-            page = await self._fetch(call)
-            call = self._listing.after(page)
-            yield page
-
-    async def __aiter__(self) -> AsyncIterator[Item]:
-        async for page in self.pages():
-            for item in self._listing.items(page):
-                yield item
-
-
-class _Link:
-    """A channel, its stub and its open streams."""
+class _LoopChannel:
+    """One event loop's gRPC channel, with its stub and its open streams."""
 
     def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
         self._channel = (
@@ -54,24 +32,27 @@ class _Link:
         self.streams: set[grpc.aio.Call] = set()
 
     async def close(self) -> None:
-        for stream in self.streams:  # grpcio 1.70 leaves them waiting when the channel closes.
+        # With grpcio 1.70, closing the channel would leave the streams' readers waiting.
+        for stream in self.streams:
             stream.cancel()
         await self._channel.close()
 
 
-class _Links:
-    """A link for each event loop, since a gRPC channel works only on the loop that made it.
+class _LoopChannels:
+    """A client's channels, one for each event loop that has used the client.
 
-    So a client can be made at import time, and used under one `asyncio.run` after another.
+    A gRPC channel works only on the loop that created it. Creating channels on first use lets a
+    client be made at import time, and be used in several `asyncio.run` calls.
     """
 
     def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
         self.closed = False
         self._address = address
         self._credentials = credentials
-        self._by_loop: dict[asyncio.AbstractEventLoop, _Link] = {}
+        self._by_loop: dict[asyncio.AbstractEventLoop, _LoopChannel] = {}
 
-    def current(self) -> _Link:
+    def current(self) -> _LoopChannel:
+        """Return the running loop's channel. Creating one also forgets those of closed loops."""
         if self.closed:
             raise ValueError("the client is closed")
         loop = asyncio.get_running_loop()
@@ -79,33 +60,33 @@ class _Links:
             for other in list(self._by_loop):
                 if other.is_closed():
                     self._by_loop.pop(other, None)
-            self._by_loop[loop] = _Link(self._address, self._credentials)
+            self._by_loop[loop] = _LoopChannel(self._address, self._credentials)
         return self._by_loop[loop]
 
     async def close(self) -> None:
         self.closed = True
-        links, self._by_loop = self._by_loop, {}
-        for loop, link in links.items():
+        channels, self._by_loop = self._by_loop, {}
+        for loop, channel in channels.items():
             if loop is asyncio.get_running_loop():
-                await link.close()
+                await channel.close()
             elif loop.is_running():
-                asyncio.run_coroutine_threadsafe(link.close(), loop)
+                asyncio.run_coroutine_threadsafe(channel.close(), loop)
 
 
 class AsyncClient(BaseClient):
     """A connection to a MemoryStore server, for asyncio. Make one and share it between tasks."""
 
     def _open(self, credentials: grpc.ChannelCredentials | None) -> None:
-        self._links = _Links(self._address, credentials)
+        self._channels = _LoopChannels(self._address, credentials)
 
     @property
     def stub(self) -> MemoryStoreAsyncStub:
-        """The generated stub: no retries, deadline or typed errors, and `metadata` is yours."""
-        return cast("MemoryStoreAsyncStub", self._links.current().stub)
+        """The generated stub. It has no retries, deadline or typed errors; pass it `metadata`."""
+        return cast("MemoryStoreAsyncStub", self._channels.current().stub)
 
     async def close(self) -> None:
         """Close the connection. Watches end, and other calls in flight are cancelled."""
-        await self._links.close()
+        await self._channels.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -120,7 +101,7 @@ class AsyncClient(BaseClient):
             try:
                 response = await rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
-                await asyncio.sleep(attempts.pause_after(failure, closed=self._links.closed))
+                await asyncio.sleep(attempts.pause_after(failure, closed=self._channels.closed))
             else:
                 return call.result(response)
 
@@ -129,28 +110,29 @@ class AsyncClient(BaseClient):
 
     async def _stream(self, stream: Stream[Item]) -> AsyncGenerator[Item, None]:
         await self._call(stream.probe)
-        position = StreamPosition(stream, self._address)
+        cursor = StreamCursor(stream, self._address)
         while True:
-            link = self._links.current()
-            rpc = rpc_of(link.stub, stream.request)
-            events = rpc(position.request, metadata=self._metadata, wait_for_ready=position.resumes)
-            link.streams.add(events)
+            channel = self._channels.current()
+            rpc = rpc_of(channel.stub, stream.request)
+            events = rpc(cursor.request, metadata=self._metadata, wait_for_ready=cursor.resumes)
+            channel.streams.add(events)
             try:
                 while (event := await events.read()) is not grpc.aio.EOF:
-                    position.advance(event)
+                    cursor.advance(event)
                     yield event
             except grpc.RpcError as failure:
-                position.raise_unless_resumable(failure)
+                cursor.raise_unless_resumable(failure)
             except asyncio.CancelledError:
-                # gRPC reports a cancelled stream as if this task had been cancelled.
+                # Closing the client cancels the stream, which gRPC reports as if this task had been
+                # cancelled. A watch then ends quietly, unless the task really is being cancelled.
                 task = asyncio.current_task()
-                if not (position.resumes and self._links.closed) or (task and task.cancelling()):
+                if not (cursor.resumes and self._channels.closed) or (task and task.cancelling()):
                     raise
             finally:
-                link.streams.discard(events)
+                channel.streams.discard(events)
                 events.cancel()
-            if not position.resumes:
+            if not cursor.resumes:
                 return
-            await asyncio.sleep(position.pause())
-            if self._links.closed:
+            await asyncio.sleep(cursor.next_pause())
+            if self._channels.closed:
                 return

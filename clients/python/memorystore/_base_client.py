@@ -1,4 +1,4 @@
-"""What both clients know and decide without doing any I/O."""
+"""What `Client` and `AsyncClient` share: their settings, and the rules for resuming a stream."""
 
 import copy
 import logging
@@ -17,6 +17,12 @@ logger = logging.getLogger("memorystore")
 
 
 class BaseClient(Operations, ABC):
+    """A client's settings and RPC methods, without the network I/O.
+
+    A subclass opens the channel in `_open`, and runs the three kinds of plan (see `_plans`) in
+    `_call`, `_list` and `_stream`.
+    """
+
     def __init__(
         self,
         address: str | None = None,
@@ -30,16 +36,16 @@ class BaseClient(Operations, ABC):
     ) -> None:
         """Prepare a client. It connects on its first call.
 
-        Each argument but `timeout` defaults to the variable `MEMORYSTORE_<ARGUMENT>`.
+        Each argument but `timeout` defaults to the environment variable `MEMORYSTORE_<ARGUMENT>`.
 
         Args:
             address: `HOST:PORT`, by default `127.0.0.1:50051`.
             token: An API key or a JWT.
             timeout: The seconds that a call may take, retries included.
-            tls: Use TLS with the system's roots. A certificate file implies it.
-            ca_file: Trust these PEM roots instead.
+            tls: Use TLS, trusting the system's root certificates. Any certificate file implies TLS.
+            ca_file: A PEM file of root certificates to trust in place of the system's.
             client_cert_file: The PEM certificate for mutual TLS.
-            client_key_file: Its private key.
+            client_key_file: The private key of that certificate.
         """
         self._timeout = _checked_timeout(timeout)
         self._address = _connection.resolve_address(address)
@@ -64,8 +70,13 @@ class BaseClient(Operations, ABC):
         return f"{type(self).__name__}({self._address!r})"
 
 
-class StreamPosition(Generic[Item]):
-    """How far a stream has come, and whether it goes on after a break."""
+class StreamCursor(Generic[Item]):
+    """The progress of one stream, from which it is reopened after an outage.
+
+    Attributes:
+        request: The request that opens the stream, or reopens it after the last event received.
+        resumes: Whether the stream can be reopened. A watch can, and an export cannot.
+    """
 
     def __init__(self, stream: Stream[Item], address: str) -> None:
         self.request: Any = stream.request
@@ -73,13 +84,14 @@ class StreamPosition(Generic[Item]):
         self._resume = stream.resume
         self._address = address
         self._pauses = pauses()
-        self._broken = False
+        self._in_outage = False
 
     def advance(self, event: Item) -> None:
+        """Move past an event. The first event after an outage also resets the backoff."""
         if self._resume:
             self.request = self._resume(event)
-        if self._broken:
-            self._pauses, self._broken = pauses(), False
+        if self._in_outage:
+            self._pauses, self._in_outage = pauses(), False
 
     def raise_unless_resumable(self, failure: grpc.RpcError) -> None:
         error = translate(failure, self._address)
@@ -87,15 +99,17 @@ class StreamPosition(Generic[Item]):
         outage = error.code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
         if not (self.resumes and outage):
             raise error from None
-        if not self._broken:
+        if not self._in_outage:
             logger.info("The watch broke and will resume. %s", error)
 
-    def pause(self) -> float:
-        self._broken = True
+    def next_pause(self) -> float:
+        """Return the seconds to wait before reopening the stream."""
+        self._in_outage = True
         return next(self._pauses)
 
 
 def _checked_timeout(timeout: float) -> float:
-    if not 0 < timeout < 1e9:  # gRPC takes a deadline that overflows as one that has passed.
+    # A huge timeout would overflow gRPC's deadline, which gRPC would then treat as already passed.
+    if not 0 < timeout < 1e9:
         raise ValueError(f"timeout must be above 0 and below 1e9 seconds, not {timeout}")
     return timeout

@@ -2,36 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
-from typing import Generic, Self
+from collections.abc import Generator
+from typing import Self
 
 import grpc
 
-from memorystore._base_client import BaseClient, StreamPosition
+from memorystore._base_client import BaseClient, StreamCursor
 from memorystore._connection import CHANNEL_OPTIONS
+from memorystore._pagers import Pager
 from memorystore._plans import Call, Item, Listing, Page, Result, Stream, rpc_of
 from memorystore._retry import Attempts
 from memorystore.v1.memory_store_pb2_grpc import MemoryStoreStub
-
-
-class Pager(Generic[Page, Item]):
-    """The items of a listing, fetched a page at a time. Each page has its own deadline."""
-
-    def __init__(self, listing: Listing[Page, Item], fetch: Callable[[Call[Page]], Page]) -> None:
-        self._listing = listing
-        self._fetch = fetch
-
-    def pages(self) -> Iterator[Page]:
-        """Iterate over the whole responses instead."""
-        call: Call[Page] | None = self._listing.first()
-        while call:
-            page = self._fetch(call)
-            call = self._listing.after(page)
-            yield page
-
-    def __iter__(self) -> Iterator[Item]:
-        for page in self.pages():
-            yield from self._listing.items(page)
 
 
 class Client(BaseClient):
@@ -48,7 +29,7 @@ class Client(BaseClient):
 
     @property
     def stub(self) -> MemoryStoreStub:
-        """The generated stub: no retries, deadline or typed errors, and `metadata` is yours."""
+        """The generated stub. It has no retries, deadline or typed errors; pass it `metadata`."""
         return self._stub
 
     def close(self) -> None:
@@ -79,16 +60,16 @@ class Client(BaseClient):
     def _stream(self, stream: Stream[Item]) -> Generator[Item, None, None]:
         self._call(stream.probe)
         rpc = rpc_of(self._stub, stream.request)
-        position = StreamPosition(stream, self._address)
+        cursor = StreamCursor(stream, self._address)
         while True:
-            events = rpc(position.request, metadata=self._metadata, wait_for_ready=position.resumes)
+            events = rpc(cursor.request, metadata=self._metadata, wait_for_ready=cursor.resumes)
             try:
                 for event in events:
-                    position.advance(event)
+                    cursor.advance(event)
                     yield event
             except grpc.RpcError as failure:
-                position.raise_unless_resumable(failure)
+                cursor.raise_unless_resumable(failure)
             finally:
                 events.cancel()
-            if not position.resumes or self._closed.wait(position.pause()):
+            if not cursor.resumes or self._closed.wait(cursor.next_pause()):
                 return

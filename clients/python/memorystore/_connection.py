@@ -11,31 +11,35 @@ FilePath = str | os.PathLike[str]
 
 CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", 128 * 1024 * 1024),
-    # Find a restarted server soon, whatever other channels of this process have met.
+    # Reconnect quickly after the server restarts. By default, channels to the same address share
+    # a connection and its backoff; a local subchannel pool gives this channel its own.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),
-    # Notice a dead connection under an idle watch. The server allows a ping every 10 s.
+    # A watch can be idle for hours, so pings are needed to notice that its connection has died.
+    # The server allows one ping every 10 seconds.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
-_SWITCH = {"": False, "true": True, "1": True, "false": False, "0": False}
+_BOOLEANS = {"": False, "true": True, "1": True, "false": False, "0": False}
 
 
 def resolve_address(address: str | None) -> str:
-    address = address or _variable("ADDRESS") or "127.0.0.1:50051"
+    address = address or _from_environment("ADDRESS") or "127.0.0.1:50051"
     if address.startswith(("http://", "https://", "grpc://", "grpcs://")):
         raise ValueError("address must be HOST:PORT, without a scheme; for TLS pass tls=True")
     return address
 
 
 def resolve_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
-    token = (_variable("TOKEN") if token is None else token).strip()
+    """Return the gRPC metadata that carries the token, which is empty without a token."""
+    token = (_from_environment("TOKEN") if token is None else token).strip()
     if not token:
         return ()
-    if not re.fullmatch(r"[!-~]+", token):  # gRPC's own complaint would quote the token.
+    # gRPC would reject such a token too, but its error message would contain the token.
+    if not re.fullmatch(r"[!-~]+", token):
         raise ValueError("token must be printable ASCII without spaces")
     return (("authorization", f"Bearer {token}"),)
 
@@ -46,30 +50,32 @@ def resolve_credentials(
     cert_file: FilePath | None,
     key_file: FilePath | None,
 ) -> grpc.ChannelCredentials | None:
+    """Return the TLS credentials, or None for a plaintext connection."""
     if tls is False:
         if ca_file or cert_file or key_file:
             raise ValueError("tls=False contradicts the certificate files that were given")
         return None
-    ca_file = ca_file or _variable("CA_FILE")
-    cert_file = cert_file or _variable("CLIENT_CERT_FILE")
-    key_file = key_file or _variable("CLIENT_KEY_FILE")
+    ca_file = ca_file or _from_environment("CA_FILE")
+    cert_file = cert_file or _from_environment("CLIENT_CERT_FILE")
+    key_file = key_file or _from_environment("CLIENT_KEY_FILE")
     if bool(cert_file) != bool(key_file):
         raise ValueError("mutual TLS needs both a client certificate file and a client key file")
-    if not (tls or ca_file or cert_file or _tls_variable()):
+    if not (tls or ca_file or cert_file or _tls_from_environment()):
         return None
-    # Where the system has no bundle file, gRPC uses the roots that it ships.
+    # If the system has no CA bundle file, this is None and gRPC uses its built-in roots.
     roots = ca_file or ssl.get_default_verify_paths().cafile
     return grpc.ssl_channel_credentials(_read(roots), _read(key_file), _read(cert_file))
 
 
-def _tls_variable() -> bool:
-    value = _variable("TLS").lower()
-    if value not in _SWITCH:  # A typo must not send the token in the clear.
+def _tls_from_environment() -> bool:
+    value = _from_environment("TLS").lower()
+    # Treating a misspelt value as false would send the token unencrypted.
+    if value not in _BOOLEANS:
         raise ValueError(f"MEMORYSTORE_TLS must be true, false, 1 or 0, not {value!r}")
-    return _SWITCH[value]
+    return _BOOLEANS[value]
 
 
-def _variable(name: str) -> str:
+def _from_environment(name: str) -> str:
     return os.environ.get(f"MEMORYSTORE_{name}", "")
 
 

@@ -1,4 +1,4 @@
-"""Short ways to make and read a `ChatMessage`."""
+"""Helpers that build and read a `ChatMessage`."""
 
 import json
 from collections.abc import Mapping
@@ -33,12 +33,12 @@ class Fields(TypedDict, total=False):
 
 
 def system(*content: Content, **fields: Unpack[Fields]) -> ChatMessage:
-    """The system message. Appending it replaces the conversation's last one."""
+    """The system message. A conversation has one at most, so appending another replaces it."""
     return _message(ROLE_SYSTEM, content, fields)
 
 
 def developer(*content: Content, **fields: Unpack[Fields]) -> ChatMessage:
-    """An instruction that keeps its place in the log."""
+    """An instruction that, unlike the system message, is stored in order in the log."""
     return _message(ROLE_DEVELOPER, content, fields)
 
 
@@ -81,8 +81,10 @@ def text_of(message: ChatMessage | ToolResult) -> str:
 
 
 def to_json(value: object) -> str:
+    """Return compact JSON that is valid UTF-8, as a protobuf string must be."""
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace").decode()  # Half an emoji becomes its escape.
+    # UTF-8 cannot encode a lone surrogate, such as half of an emoji, so it becomes a JSON escape.
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _message(role: Role, content: tuple[Content, ...], fields: Fields) -> ChatMessage:

@@ -1,4 +1,8 @@
-"""The 16 RPCs as methods, written once for both clients."""
+"""The RPCs as methods, written once for `Client` and `AsyncClient`.
+
+Each method builds a request and returns a plan (see `_plans`). Its decorator has the client run the
+plan, so callers get the result: where a method is annotated `Call[int]`, they get an `int`.
+"""
 
 import uuid
 from collections.abc import Iterable, Mapping
@@ -6,7 +10,8 @@ from datetime import datetime
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from memorystore._plans import Call, Listing, Stream, changed, paged, streamed, unary
+from memorystore._decorators import paged, streamed, unary
+from memorystore._plans import Call, Listing, Stream, copy_with
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.conversation_pb2 import Conversation, Settings
 from memorystore.v1.message_pb2 import ChatMessage, Role
@@ -14,10 +19,13 @@ from memorystore.v1.window_pb2 import ReasoningFilter, WindowOptions
 
 
 class Operations:
-    """Each method returns the RPC's response, or its one field if it has no other.
+    """The RPC methods of both clients.
 
-    A write is atomic. It gets a random `request_id` unless you give one, and keeps it through
-    retries. With `expected_etag` it is applied only in that state; `""` means "does not exist".
+    A method returns the RPC's response. If the response has only one field, it returns that field.
+
+    A write is atomic. It gets a random `request_id` unless you give one, and every retry carries
+    the same id, so the server applies the write once. With `expected_etag`, the write is applied
+    only if the conversation has that etag; `""` requires that the conversation does not exist.
     """
 
     @unary
@@ -35,7 +43,7 @@ class Operations:
     ) -> Call[api.AppendMessagesResponse]:
         """Add messages to the log. With `window_options`, the response holds the new window.
 
-        `settings` count only if this write creates the conversation.
+        `settings` are used only if this write creates the conversation.
         """
         request = api.AppendMessagesRequest(
             conversation_id=conversation_id,
@@ -45,7 +53,7 @@ class Operations:
             must_exist=must_exist,
             window_options=window_options,
             expected_etag=expected_etag,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request)
 
@@ -63,7 +71,7 @@ class Operations:
         omit_system_message: bool = False,
         reasoning: ReasoningFilter | None = None,
     ) -> Call[api.GetWindowResponse]:
-        """Read what to send to the model: the slots and the newest whole turns that fit.
+        """Read what to send to the model: system message, summary and the newest turns that fit.
 
         With `format`, `window.rendered_json` holds the history fields of that provider's request.
         """
@@ -90,7 +98,10 @@ class Operations:
         page_size: int = 0,
         page_token: str = "",
     ) -> Listing[api.ListMessagesResponse, ChatMessage]:
-        """Iterate over the raw log. The first of `pages()` also holds the slots."""
+        """Iterate over the messages of the log, as they are stored.
+
+        The first response of `pages()` also holds the system message and the summary.
+        """
         request = api.ListMessagesRequest(
             conversation_id=conversation_id,
             after_sequence=after_sequence,
@@ -117,7 +128,7 @@ class Operations:
             sequence=sequence,
             message=message,
             expected_etag=expected_etag,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request, "conversation")
 
@@ -132,14 +143,17 @@ class Operations:
         expected_etag: str | None = None,
         request_id: str = "",
     ) -> Call[api.ReplaceMessagesResponse]:
-        """Replace what follows `after_sequence`, or without it everything, slots included."""
+        """Replace the messages that follow `after_sequence`.
+
+        Without `after_sequence`, this replaces the whole log, the system message and the summary.
+        """
         request = api.ReplaceMessagesRequest(
             conversation_id=conversation_id,
             messages=messages,
             after_sequence=after_sequence,
             owner=owner,
             expected_etag=expected_etag,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request)
 
@@ -157,9 +171,14 @@ class Operations:
         expected_etag: str | None = None,
         request_id: str = "",
     ) -> Call[api.RemoveMessagesResponse]:
-        """Remove the `oldest` or `newest` n messages, some `sequences`, the `log`, or one slot."""
+        """Remove one part of a conversation.
+
+        Give exactly one target: a count of the `oldest` or `newest` messages, a list of
+        `sequences`, or True for the `log`, the `system_message` or the `summary`.
+        """
         targets = (oldest, newest, sequences, log, system_message, summary)
-        if sum(target is not None for target in targets) > 1:  # A oneof would keep the last.
+        # The targets are a protobuf oneof, which would silently keep only the last one given.
+        if sum(target is not None for target in targets) > 1:
             raise ValueError(
                 "give only one of oldest, newest, sequences, log, system_message and summary"
             )
@@ -172,7 +191,7 @@ class Operations:
             system_message=system_message,  # type: ignore[arg-type]
             summary=summary,  # type: ignore[arg-type]
             expected_etag=expected_etag,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request)
 
@@ -186,19 +205,22 @@ class Operations:
         base_etag: str,
         request_id: str = "",
     ) -> Call[Conversation]:
-        """Store a summary of the log up to a turn's end, as it was read at `base_etag`."""
+        """Store a summary of the log up to `through_sequence`, which must end a turn.
+
+        `base_etag` is the etag that the conversation had when you read those messages.
+        """
         request = api.SaveSummaryRequest(
             conversation_id=conversation_id,
             text=text,
             through_sequence=through_sequence,
             base_etag=base_etag,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request, "conversation")
 
     @unary
     def get_conversation(self, conversation_id: str) -> Call[Conversation]:
-        """Read a conversation's state. An unknown id has an empty `etag`."""
+        """Read a conversation's details, without its messages. An unknown id has an empty etag."""
         return Call(api.GetConversationRequest(conversation_id=conversation_id), "conversation")
 
     @unary
@@ -214,7 +236,10 @@ class Operations:
         expected_etag: str | None = None,
         request_id: str = "",
     ) -> Call[Conversation]:
-        """Change what is given, creating the conversation if need be. `settings` replace all."""
+        """Change the given fields, creating the conversation if it does not exist.
+
+        `settings` replace all of the stored settings; they are not merged with them.
+        """
         if isinstance(remove_metadata, str):
             raise TypeError("remove_metadata takes a list of keys, not one string")
         request = api.UpdateConversationRequest(
@@ -225,7 +250,7 @@ class Operations:
             remove_metadata=remove_metadata,
             settings=settings,
             expected_etag=expected_etag,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request, "conversation")
 
@@ -237,7 +262,7 @@ class Operations:
         request = api.DeleteConversationRequest(
             conversation_id=conversation_id,
             expected_etag=expected_etag,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request, "removed_count")
 
@@ -255,7 +280,7 @@ class Operations:
             conversation_id=conversation_id,
             source_conversation_id=source_conversation_id,
             through_sequence=through_sequence,
-            request_id=request_id or _new_id(),
+            request_id=request_id or _new_request_id(),
         )
         return Call(request, "conversation")
 
@@ -265,8 +290,8 @@ class Operations:
     ) -> Stream[api.WatchConversationResponse]:
         """Iterate over a snapshot and then each change. `Follower` keeps a copy from these events.
 
-        Once begun, the watch outlasts any outage and misses nothing. Closing the iterator or the
-        client ends it.
+        Once it has started, the watch reconnects after any outage and continues from the last event
+        received. Closing the iterator or the client ends it.
         """
         request = api.WatchConversationRequest(
             conversation_id=conversation_id, after_etag=after_etag, tail=tail
@@ -274,7 +299,7 @@ class Operations:
         return Stream(
             request,
             probe=Call(api.GetConversationRequest(conversation_id=conversation_id)),
-            resume=lambda event: changed(request, after_etag=event.conversation.etag),
+            resume=lambda event: copy_with(request, after_etag=event.conversation.etag),
         )
 
     @paged
@@ -315,9 +340,10 @@ class Operations:
 
     @streamed
     def export_owner(self, owner: str = "") -> Stream[api.ExportOwnerResponse]:
-        """Iterate over all that an owner has. A long conversation takes several responses.
+        """Iterate over all of an owner's data. A long conversation takes several responses.
 
-        If the stream breaks, it raises: start again. Only an end user may leave `owner` out.
+        An export cannot resume: if the stream breaks, it raises and you must start again. Only a
+        caller with an end user's token may leave `owner` out.
         """
         return Stream(
             api.ExportOwnerRequest(owner=owner),
@@ -326,20 +352,21 @@ class Operations:
 
     @unary
     def erase_owner(self, owner: str = "") -> Call[int]:
-        """Remove every conversation of an owner, and return how many the last try found.
+        """Remove every conversation of an owner, and return how many were removed.
 
-        Only an end user may leave `owner` out.
+        If the call was retried, the count covers only the last attempt. Only a caller with an end
+        user's token may leave `owner` out.
         """
         return Call(api.EraseOwnerRequest(owner=owner), "conversation_count")
 
 
-def _new_id() -> str:
+def _new_request_id() -> str:
     return uuid.uuid4().hex
 
 
 def _timestamp(time: datetime | None) -> Timestamp | None:
     if time is None:
         return None
-    stamp = Timestamp()
-    stamp.FromDatetime(time.astimezone())  # A naive time is local, as everywhere in Python.
-    return stamp
+    timestamp = Timestamp()
+    timestamp.FromDatetime(time.astimezone())  # A naive time is local, as everywhere in Python.
+    return timestamp

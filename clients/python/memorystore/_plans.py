@@ -1,23 +1,15 @@
-"""Calls described as data, so that `Client` and `AsyncClient` can run the same ones.
+"""Plans: descriptions of what to send, which `Client` and `AsyncClient` both know how to run.
 
-A method of `Operations` returns a plan. Its decorator hands the plan to the client, and tells type
-checkers what comes back from each kind of client.
+There is a kind of plan for each shape of RPC: a `Call` has one response, a `Listing` has pages, and
+a `Stream` has events. A plan does no I/O, so each RPC is written once for both clients.
 """
 
-from __future__ import annotations
-
-import functools
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
 
-if TYPE_CHECKING:
-    from memorystore._async_client import AsyncClient, AsyncPager
-    from memorystore._client import Client, Pager
-
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Page = TypeVar("Page")
 Item = TypeVar("Item")
@@ -25,7 +17,12 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Call(Generic[Result]):
-    """One request, sent unchanged on every try, and the field of the response to return."""
+    """The plan of a unary RPC.
+
+    Attributes:
+        request: Sent unchanged on every attempt, so the server can tell a retry by its request id.
+        result_field: The field of the response to return, or None for the whole response.
+    """
 
     request: Message
     result_field: str | None = None
@@ -37,26 +34,36 @@ class Call(Generic[Result]):
 
 @dataclass(frozen=True)
 class Listing(Generic[Page, Item]):
-    """A request that is repeated with each page's token."""
+    """The plan of a paged RPC, whose request is sent again with each `next_page_token`.
+
+    Attributes:
+        request: The request for the first page.
+        items: Picks the listed items out of a page.
+    """
 
     request: Message
     items: Callable[[Page], Iterable[Item]]
 
-    def first(self) -> Call[Page]:
+    def first_call(self) -> Call[Page]:
         return Call(self.request)
 
-    def after(self, page: Any) -> Call[Page] | None:
+    def call_after(self, page: Any) -> Call[Page] | None:
+        """Return the call for the next page, or None if `page` is the last."""
         if not page.next_page_token:
             return None
-        return Call(changed(self.request, page_token=page.next_page_token))
+        return Call(copy_with(self.request, page_token=page.next_page_token))
 
 
 @dataclass(frozen=True)
 class Stream(Generic[Item]):
-    """A stream of events.
+    """The plan of a server-streaming RPC.
 
-    A stream has no deadline, so `probe` goes first: a cheap call that fails in time if the server
-    is down. `resume` gives the request that goes on after an event; without it a break is an error.
+    Attributes:
+        request: The request that opens the stream.
+        probe: A cheap unary call that is made first. A stream has no deadline, so this call is
+            what retries, and then fails within the client's timeout, when the server is down.
+        resume: Given the last event received, returns the request that continues after it. If this
+            is None, a broken stream raises an error.
     """
 
     request: Message
@@ -64,7 +71,8 @@ class Stream(Generic[Item]):
     resume: Callable[[Item], Message] | None = None
 
 
-def changed(request: Message, **fields: Any) -> Message:
+def copy_with(request: Message, **fields: Any) -> Message:
+    """Return a copy of the request with the given fields set."""
     copy = type(request)()
     copy.CopyFrom(request)
     for name, value in fields.items():
@@ -73,60 +81,5 @@ def changed(request: Message, **fields: Any) -> Message:
 
 
 def rpc_of(stub: object, request: Message) -> Any:
-    """The stub's method for a request. The contract names each request after its RPC."""
+    """Return the stub's method for a request: `stub.GetWindow` for a `GetWindowRequest`."""
     return getattr(stub, request.DESCRIPTOR.name.removesuffix("Request"))
-
-
-class _CallMethod(Protocol[Arguments, Result]):  # type: ignore[misc]
-    @overload
-    def __get__(self, client: Client, owner: Any, /) -> Callable[Arguments, Result]: ...
-    @overload
-    def __get__(
-        self, client: AsyncClient, owner: Any, /
-    ) -> Callable[Arguments, Coroutine[Any, Any, Result]]: ...
-
-
-class _ListingMethod(Protocol[Arguments, Page, Item]):
-    @overload
-    def __get__(self, client: Client, owner: Any, /) -> Callable[Arguments, Pager[Page, Item]]: ...
-    @overload
-    def __get__(
-        self, client: AsyncClient, owner: Any, /
-    ) -> Callable[Arguments, AsyncPager[Page, Item]]: ...
-
-
-class _StreamMethod(Protocol[Arguments, Item]):  # type: ignore[misc]
-    @overload
-    def __get__(
-        self, client: Client, owner: Any, /
-    ) -> Callable[Arguments, Generator[Item, None, None]]: ...
-    @overload
-    def __get__(
-        self, client: AsyncClient, owner: Any, /
-    ) -> Callable[Arguments, AsyncGenerator[Item, None]]: ...
-
-
-def unary(
-    plan: Callable[Concatenate[Any, Arguments], Call[Result]],
-) -> _CallMethod[Arguments, Result]:
-    return _run_by("_call", plan)  # type: ignore[no-any-return]
-
-
-def paged(
-    plan: Callable[Concatenate[Any, Arguments], Listing[Page, Item]],
-) -> _ListingMethod[Arguments, Page, Item]:
-    return _run_by("_list", plan)  # type: ignore[no-any-return]
-
-
-def streamed(
-    plan: Callable[Concatenate[Any, Arguments], Stream[Item]],
-) -> _StreamMethod[Arguments, Item]:
-    return _run_by("_stream", plan)  # type: ignore[no-any-return]
-
-
-def _run_by(runner: str, plan: Callable[..., object]) -> Any:
-    @functools.wraps(plan)
-    def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self, runner)(plan(self, *args, **kwargs))
-
-    return method

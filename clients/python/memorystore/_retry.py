@@ -28,12 +28,14 @@ _LONGEST_PAUSE = 1.0
 
 
 def translate(failure: grpc.RpcError, address: str) -> errors.MemoryStoreError:
+    """Return the typed error for a failed gRPC call."""
     code, reason = failure.code(), _reason(failure)
     message = f"MemoryStore at {address}: {reason or code.name}: {failure.details()}"
     return _ERROR_TYPES.get(code, errors.MemoryStoreError)(message, code, reason)
 
 
 def _reason(failure: grpc.RpcError) -> str:
+    """Return the reason in the failure's `ErrorInfo` detail, or "" if there is no such detail."""
     trailers: dict[str, bytes] = dict(tuple(failure.trailing_metadata() or ()))  # type: ignore[arg-type]
     info = ErrorInfo()
     for detail in Status.FromString(trailers.get("grpc-status-details-bin", b"")).details:
@@ -43,7 +45,7 @@ def _reason(failure: grpc.RpcError) -> str:
 
 
 def pauses() -> Iterator[float]:
-    """Exponential backoff, with jitter so that clients do not return all at once."""
+    """Yield backoff delays in seconds: exponential, with jitter so clients retry out of step."""
     ceiling = _FIRST_PAUSE
     while True:
         yield random.uniform(ceiling / 2, ceiling)
@@ -51,7 +53,7 @@ def pauses() -> Iterator[float]:
 
 
 class Attempts:
-    """The tries of one call, which share a deadline."""
+    """The retry policy of one call: repeat it while the server is unavailable, until a deadline."""
 
     def __init__(self, address: str, timeout: float) -> None:
         self._address = address
@@ -60,15 +62,16 @@ class Attempts:
         self._outage: errors.MemoryStoreError | None = None
 
     def options(self) -> dict[str, Any]:
-        """The next try's options.
+        """Return the gRPC call options for the next attempt.
 
-        The first try fails fast, which gives the cause of an outage. Later ones wait for the
-        connection: grpcio 1.70 completes a reconnect only while some call is waiting for it.
+        If the server is down, the first attempt fails at once, with an error that says why. Later
+        attempts wait for the connection, because grpcio 1.70 completes a reconnect only while some
+        call is waiting for it.
         """
         return {"timeout": self._time_left(), "wait_for_ready": self._outage is not None}
 
     def pause_after(self, failure: grpc.RpcError, *, closed: bool) -> float:
-        """Return the seconds to wait before the next try, or raise if there is to be none."""
+        """Return the seconds to wait before the next attempt, or raise the call's final error."""
         error = translate(failure, self._address)
         if error.code == grpc.StatusCode.CANCELLED and not closed:
             # gRPC cancels a call that reaches a server just as it stops.
@@ -79,7 +82,8 @@ class Attempts:
             if (pause := next(self._pauses)) < self._time_left():
                 return pause
         elif isinstance(error, errors.DeadlineExceededError) and self._outage:
-            error = self._outage  # It says why the time ran out.
+            # The time ran out during an outage, whose cause is more useful than the timeout.
+            error = self._outage
         raise error from None
 
     def _time_left(self) -> float:

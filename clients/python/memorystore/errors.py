@@ -20,7 +20,7 @@ class MemoryStoreError(Exception):
 
 
 class InvalidArgumentError(MemoryStoreError):
-    """INVALID_FIELD, LIMIT_EXCEEDED or REQUEST_ID_REUSED."""
+    """The request is invalid: INVALID_FIELD, LIMIT_EXCEEDED or REQUEST_ID_REUSED."""
 
 
 class AbortedError(MemoryStoreError):
@@ -28,7 +28,7 @@ class AbortedError(MemoryStoreError):
 
 
 class FailedPreconditionError(MemoryStoreError):
-    """OWNER_MISMATCH or OWNER_REQUIRED."""
+    """The owner is wrong or missing: OWNER_MISMATCH or OWNER_REQUIRED."""
 
 
 class NotFoundError(MemoryStoreError):
@@ -36,7 +36,7 @@ class NotFoundError(MemoryStoreError):
 
 
 class AlreadyExistsError(MemoryStoreError):
-    """CONVERSATION_EXISTS: a fork's target is taken."""
+    """CONVERSATION_EXISTS: the id given for a fork is already in use."""
 
 
 class UnauthenticatedError(MemoryStoreError):
@@ -48,7 +48,7 @@ class PermissionDeniedError(MemoryStoreError):
 
 
 class ResourceExhaustedError(MemoryStoreError):
-    """STORAGE_FULL or OVERLOADED."""
+    """The server has no room for the request: STORAGE_FULL or OVERLOADED."""
 
 
 class UnavailableError(MemoryStoreError):

@@ -1,1 +1,1 @@
-"""Adapters for agent frameworks. Each needs the extra of its name."""
+"""Adapters for agent frameworks. Each needs its extra: `langchain` or `openai-agents`."""

@@ -1,4 +1,4 @@
-"""A window as LangChain messages, whichever framework wrote it."""
+"""Converts a window to LangChain messages, whichever framework wrote the conversation."""
 
 import base64
 import json
@@ -15,7 +15,8 @@ from langchain_core import messages as lc
 from memorystore import ChatMessage, ContextWindow, Media, Part, Role
 from memorystore.adapters._langchain_write import FORMAT, MEDIA_KEY, inline_media
 
-# Begins the id of a stored message that has no LangChain id of its own.
+# The prefix of the ids given to loaded messages that have no unique LangChain id. The middleware
+# recognises such a message as already stored.
 ID_PREFIX = "memorystore-"
 
 
@@ -28,49 +29,56 @@ def from_window(window: ContextWindow) -> list[lc.BaseMessage]:
         history.messages.append(lc.HumanMessage(text, id=f"{ID_PREFIX}summary"))
     for message in window.messages:
         history.add(message)
-    # LangChain overwrites a message with the next one of the same id. The store's may repeat.
-    taken = set()
+    # Stored ids may repeat, but LangChain replaces a message with a later one of the same id. So
+    # the newest message keeps the id, and the earlier ones get new ids.
+    used_ids = set()
     for position, restored in reversed(list(enumerate(history.messages))):
-        if not restored.id or restored.id in taken:
+        if not restored.id or restored.id in used_ids:
             restored.id = f"{ID_PREFIX}{position}"
-        taken.add(restored.id)
+        used_ids.add(restored.id)
     return history.messages
 
 
 class _History:
+    """Builds a list of LangChain messages from stored messages, which are added oldest first."""
+
     def __init__(self) -> None:
         self.messages: list[lc.BaseMessage] = []
-        self._made_up_call_ids: defaultdict[str, deque[str]] = defaultdict(deque)
+        # LangChain needs an id on every tool call, and other frameworks may leave it out. The ids
+        # generated for such calls wait here, by tool name, for the results that have no id either.
+        self._generated_call_ids: defaultdict[str, deque[str]] = defaultdict(deque)
 
     def add(self, stored: ChatMessage) -> None:
-        if own := _from_native(stored):
-            self.messages.append(own)
+        if restored := _from_native(stored):
+            self.messages.append(restored)
             return
         self.messages += self._results(stored)
         blocks = _blocks(stored.parts)
-        # OpenAI refuses other names.
+        # OpenAI rejects a name that does not match this pattern, so such a name is dropped.
         name = stored.name if re.fullmatch(r"[\w-]{1,64}", stored.name, re.ASCII) else None
         if stored.role == Role.ROLE_ASSISTANT:
             self._add_response(blocks, list(self._calls(stored)), name)
         elif blocks:
-            # Some providers take system messages only at the start.
-            leads = all(isinstance(earlier, lc.SystemMessage) for earlier in self.messages)
-            instructs = stored.role in (Role.ROLE_SYSTEM, Role.ROLE_DEVELOPER)
-            kind = lc.SystemMessage if instructs and leads else lc.HumanMessage
+            # Some providers accept system messages only at the start, so a later instruction
+            # becomes a human message.
+            at_start = all(isinstance(earlier, lc.SystemMessage) for earlier in self.messages)
+            is_instruction = stored.role in (Role.ROLE_SYSTEM, Role.ROLE_DEVELOPER)
+            kind = lc.SystemMessage if is_instruction and at_start else lc.HumanMessage
             self.messages.append(kind(_content(blocks), name=name))
 
     def _add_response(self, blocks: list[Any], calls: list[lc.ToolCall], name: str | None) -> None:
         last = self.messages[-1] if self.messages else None
         if isinstance(last, lc.AIMessage) and last.tool_calls:
-            # Results must follow the one message that holds all calls of a response.
+            # Some frameworks store one model response as several messages. They are merged, because
+            # tool results must directly follow a single message that holds all of the calls.
             last.tool_calls += calls
             if blocks:
-                said = (
+                earlier_blocks = (
                     last.content
                     if isinstance(last.content, list)
                     else _blocks([Part(text=last.content)])
                 )
-                last.content = _content([*said, *blocks])
+                last.content = _content([*earlier_blocks, *blocks])
         elif blocks or calls:
             self.messages.append(lc.AIMessage(_content(blocks), tool_calls=calls, name=name))
 
@@ -80,14 +88,14 @@ class _History:
                 call, call_id = part.tool_call, part.tool_call.id
                 if not call_id:
                     call_id = f"call_{stored.sequence}_{index}"
-                    self._made_up_call_ids[call.name].append(call_id)
+                    self._generated_call_ids[call.name].append(call_id)
                 yield lc.ToolCall(id=call_id, name=call.name, args=_arguments(call.arguments))
 
     def _results(self, stored: ChatMessage) -> Iterator[lc.ToolMessage]:
         for part in stored.parts:
             if part.HasField("tool_result"):
                 result = part.tool_result
-                waiting = self._made_up_call_ids[result.name]
+                waiting = self._generated_call_ids[result.name]
                 yield lc.ToolMessage(
                     _content(_blocks(result.parts)),
                     tool_call_id=result.call_id or (waiting.popleft() if waiting else ""),
@@ -97,6 +105,7 @@ class _History:
 
 
 def _from_native(stored: ChatMessage) -> lc.BaseMessage | None:
+    """Restore a message that `to_stored` wrote, or return None if it must be built from parts."""
     if stored.native.format != FORMAT:
         return None
     try:
@@ -106,7 +115,8 @@ def _from_native(stored: ChatMessage) -> lc.BaseMessage | None:
             reduce(getitem, path, record)[key] += media[index]
         [message] = lc.messages_from_dict([record])
     except (LookupError, TypeError, ValueError):
-        return None  # The server keeps any JSON under this name, and the parts still stand.
+        # The server does not validate this format, so another writer may have stored any JSON.
+        return None
     return None if isinstance(message, lc.RemoveMessage) else message
 
 
@@ -118,7 +128,10 @@ def _arguments(text: str) -> dict[str, Any]:
 
 
 def _blocks(parts: Iterable[Part]) -> list[Any]:
-    """Text and media. Reasoning is left out: only the provider that signed it would take it."""
+    """Return content blocks for the text and media parts.
+
+    Reasoning is left out, because only the provider that signed it would accept it.
+    """
     return [
         {"type": "text", "text": part.text} if part.text else _media_block(part.media)
         for part in parts

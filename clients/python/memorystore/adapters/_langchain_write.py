@@ -1,4 +1,8 @@
-"""LangChain messages as `ChatMessage`s: the whole in `native`, and parts for other frameworks."""
+"""Converts LangChain messages to `ChatMessage`s.
+
+A message is stored in two forms. `native` holds LangChain's own JSON, from which the message is
+restored. `role` and `parts` hold the content in the form that other frameworks read.
+"""
 
 import base64
 import binascii
@@ -12,8 +16,9 @@ from memorystore import ChatMessage, Media, Part, Reasoning, Role, ToolCall, Too
 from memorystore._messages import to_json
 
 FORMAT = "langchain"
-# Inline media is stored once, in the parts. This key of `native` lists where it was cut out, as
-# pairs of a path to a string and an index into `inline_media`, whose base64 ended that string.
+# To avoid storing inline media twice, its base64 is cut out of the native JSON and kept only in the
+# parts. This key of the JSON lists the cuts. For example, [["data", "content", 1, "base64"], 0]
+# says that the string at that path must have `inline_media(message)[0]` appended to be whole.
 MEDIA_KEY = "memorystore_media"
 
 _ROLES = {
@@ -27,7 +32,8 @@ def to_stored(message: lc.BaseMessage) -> ChatMessage:
     stored = ChatMessage(
         id=message.id, name=message.name, role=_role(message), parts=_parts(message)
     )
-    # A tool's artifact may be any object, and must not cost the conversation its turn.
+    # A tool's artifact may be any object. If it has no JSON form, its repr is stored, so that the
+    # write does not fail.
     record = to_jsonable_python(
         lc.message_to_dict(message), fallback=repr, bytes_mode="base64", inf_nan_mode="null"
     )
@@ -44,6 +50,7 @@ def inline_media(message: ChatMessage) -> list[str]:
 
 
 def _cut_media(parent: Any, path: list[Any], media: list[str]) -> Iterator[tuple[list[Any], int]]:
+    """Cut `media` off the strings in or below `parent[path[-1]]`, and yield each cut."""
     value = parent[path[-1]]
     if isinstance(value, str):
         for index, encoded in enumerate(media):
@@ -80,7 +87,8 @@ def _parts(message: lc.BaseMessage) -> list[Part]:
         )
         return [Part(tool_result=result)]
     if isinstance(message, lc.AIMessage):
-        # These two lists hold every call. The content may repeat some in a provider's own form.
+        # Tool calls are taken from these two lists, which hold them all. Content blocks may repeat
+        # some calls in a provider's own form, and `_content_part` skips those blocks.
         for call in message.tool_calls:
             arguments = to_json(to_jsonable_python(call["args"], inf_nan_mode="null"))
             parts.append(_call(call["id"], call["name"], arguments))
@@ -105,9 +113,11 @@ def _content_part(block: Mapping[str, Any]) -> Part | None:
 
 def _media_part(block: Mapping[str, Any]) -> Part | None:
     kind = block["type"]
-    any_of_kind = f"{kind}/*" if kind in ("image", "audio", "video") else "application/octet-stream"
+    default_mime_type = (
+        f"{kind}/*" if kind in ("image", "audio", "video") else "application/octet-stream"
+    )
     media = Media(
-        mime_type=block.get("mime_type") or any_of_kind,
+        mime_type=block.get("mime_type") or default_mime_type,
         name=block.get("filename") or (block.get("extras") or {}).get("filename"),
     )
     match block:

@@ -25,21 +25,32 @@ _Update = dict[str, Any]
 
 
 class _Progress(TypedDict):
+    """What the middleware has done so far. It is kept in the agent's state, and checkpointed.
+
+    Attributes:
+        run: A random id of this run, from which request ids are derived.
+        loaded: Whether this run has loaded the conversation's window.
+        stored_ids: The ids of the messages that the agent had at the last write. Only messages
+            that come after these are new.
+    """
+
     run: str
     loaded: bool
     stored_ids: list[str | None]
 
 
 class _State(AgentState[Any]):
+    """The agent's state, with a private key for this middleware."""
+
     memorystore: NotRequired[Annotated[_Progress, PrivateStateAttr]]
 
 
 class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
     """Starts each run from the conversation's window, and appends what the run adds.
 
-    New messages are stored before each model call and at the run's end. What other middleware
-    then edits, drops or summarises changes the model's view and never the store. So list this one
-    after middleware that redacts, and before middleware that summarises or trims.
+    New messages are stored before each model call and at the run's end. If other middleware edits,
+    drops or summarises a message after that, the model sees the change but the store does not. So
+    list this middleware after any that redacts, and before any that summarises or trims.
     """
 
     state_schema = _State
@@ -58,7 +69,8 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
             conversation_id: An id, or a function from the runtime to one. By default the run's
                 `thread_id`.
             owner: Whose conversation it is, or a function from the runtime to that.
-            window_options: How much history a run starts with. By default the capacity.
+            window_options: How much history a run starts with. By default, as many messages as the
+                conversation's capacity.
         """
         self._client = client or Client()
         self._conversation_id = _thread_id if conversation_id is None else conversation_id
@@ -73,7 +85,7 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
         return self._store(state["messages"], progress, runtime, load=not progress["loaded"])
 
     def after_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
-        # Other middleware can jump here, past the two hooks above.
+        # Other middleware can jump to the end of the run, so the two hooks above may not have run.
         progress = state.get("memorystore") or _new_run(state)
         return self._store(state["messages"], progress, runtime, load=False)
 
@@ -94,15 +106,18 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
         *,
         load: bool,
     ) -> _Update:
+        """Append the new messages. With `load`, replace the agent's messages with the window."""
         conversation_id = _resolve(self._conversation_id, runtime)
         owner = _resolve(self._owner, runtime)
-        new = _after_last(messages, set(progress["stored_ids"]))
+        new = _after_last_stored(messages, set(progress["stored_ids"]))
         if not progress["stored_ids"]:
             new = self._without_replayed_history(conversation_id, new)
         new = [message for message in new if not _is_langchain_summary(message)]
         batch = [to_stored(message) for message in new]
-        brings_system = bool(new) and new[0] is messages[0] and isinstance(new[0], SystemMessage)
-        if brings_system:
+        has_system_message = (
+            bool(new) and new[0] is messages[0] and isinstance(new[0], SystemMessage)
+        )
+        if has_system_message:
             batch[0].role = Role.ROLE_SYSTEM
 
         update: _Update = {}
@@ -116,9 +131,9 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
             )
             check_owner(response.conversation, owner)
         if load:
-            left_out = brings_system and self._window_options.omit_system_message
-            messages = [*(new[:1] if left_out else ()), *from_window(response.window)]
-            # A plain list would reach `stream_mode="messages"` as if it had just been said.
+            keep_system_message = has_system_message and self._window_options.omit_system_message
+            messages = [*(new[:1] if keep_system_message else ()), *from_window(response.window)]
+            # Without Overwrite, `stream_mode="messages"` would emit the history as new output.
             update["messages"] = Overwrite(messages)
         update["memorystore"] = _Progress(
             run=progress["run"],
@@ -130,12 +145,16 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
     def _without_replayed_history(
         self, conversation_id: str, messages: Sequence[BaseMessage]
     ) -> Sequence[BaseMessage]:
-        """Callers without a checkpointer often pass the last run's messages back in."""
+        """Drop the leading messages that the conversation already holds.
+
+        Callers without a checkpointer often pass the previous run's messages back in. Such input
+        includes a model's response, so the log is searched only if there is one.
+        """
         if any(isinstance(message, AIMessage) for message in messages):
             ids = {message.id for message in messages}
             for stored in self._client.list_messages(conversation_id, newest_first=True):
                 if stored.id in ids:
-                    return _after_last(messages, {stored.id})
+                    return _after_last_stored(messages, {stored.id})
         return messages
 
 
@@ -145,10 +164,14 @@ def _new_run(state: _State) -> _Progress:
     return _Progress(run=uuid.uuid4().hex, loaded=False, stored_ids=stored_ids)
 
 
-def _after_last(
+def _after_last_stored(
     messages: Sequence[BaseMessage], stored_ids: set[str | None]
 ) -> Sequence[BaseMessage]:
-    """What follows the last stored message. What was put before it only rewrites the past."""
+    """Return the messages that follow the last one that is already stored.
+
+    An unknown message before that point was put into the history by other middleware. It is not
+    part of the new turn, so it is not stored.
+    """
     for position in reversed(range(len(messages))):
         message_id = messages[position].id or ""
         if message_id in stored_ids or message_id.startswith(ID_PREFIX):
@@ -161,7 +184,11 @@ def _is_langchain_summary(message: BaseMessage) -> bool:
 
 
 def _request_id(run: str, batch: list[ChatMessage]) -> str:
-    """The same when LangGraph repeats a step whose checkpoint was never written."""
+    """Derive a request id from the run and the messages.
+
+    LangGraph repeats a step whose checkpoint was never written. The repeated step gets the same id,
+    so the server treats its append as a retry and does not store the messages twice.
+    """
     digest = hashlib.sha256(run.encode())
     for message in batch:
         digest.update(message.SerializeToString(deterministic=True))

@@ -23,7 +23,7 @@ _LARGEST_PAGE = 1000
 
 
 class MemoryStoreSession(SessionABC):
-    """One conversation as a session. What other frameworks wrote reads as Responses items."""
+    """A session on one conversation. Other frameworks' messages are read as Responses items."""
 
     def __init__(
         self,
@@ -51,7 +51,8 @@ class MemoryStoreSession(SessionABC):
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """Return the history, oldest first.
 
-        A limit gives exactly the newest items, unrepaired: the SDK compares them when it resumes.
+        With a limit, this returns exactly the newest items, even if that separates a tool result
+        from its call. When the SDK resumes a run, it compares them with the items that it wrote.
         """
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
@@ -102,8 +103,12 @@ class MemoryStoreSession(SessionABC):
         return _parse(response.window.rendered_json)
 
     async def _pop(self) -> TResponseInputItem | None:
-        # A message from another framework may be several items, or none.
-        passed_over: list[ChatMessage] = []
+        """Remove the newest item, or raise `AbortedError` if the conversation changes meanwhile.
+
+        A message from another framework may render as several items, or as none. A message with no
+        items is skipped and kept. A message with several is replaced by all but its last item.
+        """
+        skipped: list[ChatMessage] = []
         etag = None
         listing = self._client.list_messages(
             self.session_id, format=_FORMAT, newest_first=True, page_size=1
@@ -111,14 +116,14 @@ class MemoryStoreSession(SessionABC):
         async for page in listing.pages():
             etag = etag or page.conversation.etag
             if not (items := self._items(page)):
-                passed_over[:0] = page.messages
+                skipped[:0] = page.messages
                 continue
             *kept, popped = items
             sequence = page.messages[0].sequence
             if kept:
                 await self._client.replace_messages(
                     self.session_id,
-                    [*map(_message, kept), *passed_over],
+                    [*map(_message, kept), *skipped],
                     after_sequence=sequence - 1,
                     expected_etag=etag,
                 )
@@ -142,5 +147,7 @@ def _parse(rendered_json: str) -> list[TResponseInputItem]:
 def _message(item: TResponseInputItem) -> ChatMessage:
     message = native(_FORMAT, item)
     if item.get("role") == "system":
-        message.role = Role.ROLE_DEVELOPER  # The SDK expects it in its place, not in the slot.
+        # The SDK expects to read this item back in order. As ROLE_SYSTEM it would leave the log and
+        # replace the conversation's system message.
+        message.role = Role.ROLE_DEVELOPER
     return message
