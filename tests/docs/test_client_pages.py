@@ -1,0 +1,31 @@
+"""The Python examples on the clients' pages run. tests/interop runs the other languages'."""
+
+import pytest
+
+from tests.docs.pages import code_blocks
+from tests.docs.project import new_project
+
+
+@pytest.fixture
+def run_page(tmp_path):
+    """Run a page's Python blocks as one program, and return the lines that it printed."""
+    with new_project(tmp_path) as project:
+
+        def run(page):
+            project.write("main.py", "\n".join(code_blocks(page, "python")))
+            return project.run("python main.py").splitlines()
+
+        yield run
+
+
+def test_the_python_readme(run_page):
+    question, answer, count, history, found, reason, watched = run_page("clients/python/README.md")
+    assert (question, answer, count) == ("Weather in Oslo?", "It is sunny.", "2")
+    assert "And tomorrow?" in history
+    assert found == "Found: Weather in Oslo?"
+    assert reason == "ETAG_MISMATCH"
+    assert watched == "Caught up at 6 messages"
+
+
+def test_a_write_that_is_repeated_with_its_request_id_is_stored_once(run_page):
+    assert run_page("docs/reference/clients.md") == ["1"]
