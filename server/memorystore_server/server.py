@@ -1,4 +1,4 @@
-"""A whole server, put together: for the command, for a program that embeds it, and for tests."""
+"""Puts the parts of a server together, and starts and stops them in the right order."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from typing import Any, Self
 
 from memorystore_server.auth import Credentials
-from memorystore_server.background.scheduler import Chores
+from memorystore_server.background.scheduler import Scheduler
 from memorystore_server.background.summarizer import Summarizer
 from memorystore_server.config import Config
 from memorystore_server.engines import Engine, engine_for
@@ -17,24 +17,26 @@ from memorystore_server.model.clock import Clock
 from memorystore_server.monitoring.readiness import Readiness
 from memorystore_server.store.store import Store
 from memorystore_server.transport.addresses import check_exposure
+from memorystore_server.transport.dispatch import Dispatcher
 from memorystore_server.transport.grpc.port import GrpcPort
-from memorystore_server.transport.grpc.service import Service
 from memorystore_server.transport.tls import load_tls
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Server:
-    """Serves for the length of an `async with`.
+    """A MemoryStore server, which serves for as long as its `async with` block lasts.
 
-    `engine` takes the place of `config.db`, as one made on a connection that the program already
-    has. `clock` returns seconds since the Unix epoch. A failure to start is a `SetupError`.
+    Pass `engine` in place of `config.db` to use a database connection that your program already
+    has. `clock` returns seconds since the Unix epoch, and lets a test control expiry. A failure to
+    start is a `SetupError`.
     """
 
-    # HOST:PORT for clients, once started.
+    # The HOST:PORT of each port, set once the server has started.
     address: str
     http_address: str | None = None
 
+    # True in the subclass that each process of `--workers` runs.
     _is_worker = False
 
     def __init__(
@@ -51,32 +53,34 @@ class Server:
         self._credentials = Credentials(config)
         engine = engine or engine_for(config.db, config.engine_options())
         self._store = Store(engine, config, Clock(clock))
-        self._chores = Chores(self._store)
+        self._scheduler = Scheduler(self._store)
         self._summarizer = Summarizer(self._store)
         self._readiness = Readiness(engine)
-        self._service = Service(self._store, self._credentials)
+        self._dispatcher = Dispatcher(self._store, self._credentials)
         self._running = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         store = self._store
+        # The stack undoes these steps in reverse order, on exit or if a later step fails. So the
+        # ports close first, then queued writes finish, and only then does the engine close.
         async with AsyncExitStack() as stack:
             await self._credentials.open()
-            _run_beside(stack, self._credentials.keep_fresh())
+            _run_in_background(stack, self._credentials.keep_fresh())
             if store.config.otlp_endpoint:
                 self._start_traces(stack, store.config.otlp_endpoint)
             await store.engine.open()
             stack.push_async_callback(store.engine.close)
-            stack.push_async_callback(store.writer.drain)
-            _run_beside(stack, self._chores.run())
+            stack.push_async_callback(store.writes.drain)
+            _run_in_background(stack, self._scheduler.run())
             if store.config.summarizer_url:
-                _run_beside(stack, self._summarizer.run())
+                _run_in_background(stack, self._summarizer.run())
             if store.config.http_listen:
                 await self._start_http(stack)
-            port = GrpcPort(store.config, self._service)
+            port = GrpcPort(store.config, self._dispatcher)
             self.address = await port.start(self._tls)
             stack.push_async_callback(port.stop)
             stack.callback(self._readiness.withdraw)
-            _run_beside(stack, self._readiness.follow(port.set_ready))
+            _run_in_background(stack, self._readiness.follow(port.set_ready))
             self._running = stack.pop_all()
         if not self._is_worker:
             announce(self.address, self.http_address)
@@ -87,18 +91,18 @@ class Server:
 
     async def sweep(self) -> None:
         """Remove now what has expired and, if its time has come, what is past retention."""
-        await self._chores.sweep_expired()
-        await self._chores.apply_retention_if_due()
+        await self._scheduler.sweep_expired()
+        await self._scheduler.apply_retention_if_due()
 
     async def _start_http(self, stack: AsyncExitStack) -> None:
-        # A server without this port pays for neither aiohttp nor metrics.
+        # These are imported here so that a server without an HTTP port starts faster.
         from memorystore_server.monitoring.metrics import Metrics
         from memorystore_server.transport.http.port import HttpPort
 
-        metrics = Metrics(self._store, self._chores, self._summarizer)
-        self._service.on_call.append(metrics.count_call)
-        _run_beside(stack, metrics.keep_sampling())
-        port = HttpPort(self._store, self._credentials, metrics, self._readiness)
+        metrics = Metrics(self._store, self._scheduler, self._summarizer)
+        self._dispatcher.on_call.append(metrics.count_call)
+        _run_in_background(stack, metrics.keep_sampling())
+        port = HttpPort(self._store.config, self._dispatcher, metrics, self._readiness)
         self.http_address = await port.start(self._tls)
         stack.push_async_callback(port.stop)
 
@@ -108,15 +112,16 @@ class Server:
         except ImportError as error:
             raise SetupError("--otlp-endpoint needs the extra memorystore[otel]") from error
         traces = Traces(endpoint)
-        self._service.on_call.append(traces.record_call)
+        self._dispatcher.on_call.append(traces.record_call)
         stack.push_async_callback(traces.close)
 
 
 def announce(address: str, http_address: str | None) -> None:
-    log.info("listening on %s%s", address, f", HTTP on {http_address}" if http_address else "")
+    logger.info("listening on %s%s", address, f", HTTP on {http_address}" if http_address else "")
 
 
-def _run_beside(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
+def _run_in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
+    """Start a task, which is cancelled and awaited when the stack is closed."""
     task = asyncio.create_task(work)
 
     async def stop() -> None:

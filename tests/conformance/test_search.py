@@ -4,7 +4,6 @@ import pytest
 
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_TOOL, ROLE_USER
-from memorystore_server.operations.search import searching
 from tests.support.api import (
     assistant,
     call,
@@ -165,8 +164,8 @@ def test_a_snippet_is_plain_text_around_the_match(api, filler):
 
 @pytest.fixture
 def short_stretches(monkeypatch):
-    monkeypatch.setattr(searching, "_SCAN_CONVERSATIONS", 3)
-    monkeypatch.setattr(searching, "_SCAN_ROWS", 10)
+    monkeypatch.setattr("memorystore_server.operations.search.scan._STRETCH_CONVERSATIONS", 3)
+    monkeypatch.setattr("memorystore_server.operations.search.scan._STRETCH_ROWS", 10)
 
 
 @pytest.mark.usefixtures("short_stretches")

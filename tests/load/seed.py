@@ -13,10 +13,10 @@ from pathlib import Path
 from memorystore import Part, ToolCall, assistant, tool_result, user
 from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
 from memorystore_server import Config
-from memorystore_server.cli.settings import opened_store
 from memorystore_server.model.access import Caller
 from memorystore_server.model.search_terms import terms_of
 from memorystore_server.operations.messages import append_messages
+from memorystore_server.store.store import opened_store
 from tests.load.references import baseline
 
 LENGTH = 100  # Messages in each conversation.
@@ -80,7 +80,7 @@ def _step(number):
 
 
 def fill(settings, requests):
-    """Append through the core, without the network, and bring the search index up to date."""
+    """Append without the network, and bring the search index up to date."""
 
     async def run():
         async with opened_store(Config(**settings)) as store:

@@ -1,4 +1,4 @@
-"""Measures the token estimate against real tokenizers; docs/formats.md has the command.
+"""Measures the token estimate against real tokenizers; docs/reference/formats.md has the command.
 
 The litellm package ships the vocabularies, and Django's translations are the text in other
 languages. Both are only read as files.

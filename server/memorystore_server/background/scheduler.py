@@ -1,4 +1,4 @@
-"""The work that a server does between calls. Every replica does it; none gets in another's way."""
+"""Runs the periodic jobs."""
 
 import asyncio
 import logging
@@ -14,29 +14,33 @@ from memorystore_server.model.search_terms import terms_of
 from memorystore_server.store.removal import purge
 from memorystore_server.store.store import Store
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-_SWEEP_SECONDS = 60
-_TIDY_SECONDS = 1
-# On a busy server the index waits; a search brings it up to date first.
+_EXPIRY_SWEEP_SECONDS = 60
+_UPKEEP_SECONDS = 1
+# The share of a busy server's time that indexing may take. It can be this small because a search
+# does not depend on it: a search first indexes whatever is still waiting.
 _INDEX_SHARE = 0.02
 
 
-class Chores:
+class Scheduler:
+    """Runs each periodic job in a loop of its own, so that a slow job delays no other."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._retention_time = self._next_retention_time()
-        # Each is called after every sweep, with its kind: "expiry" or "retention".
+        # These are called after each sweep, with its kind: "expiry" or "retention".
         self.on_sweep: list[Callable[[str, expiry.Removed], None]] = []
 
     async def run(self) -> None:
+        """Work until cancelled."""
         store = self._store
         await asyncio.gather(
-            _every(store.config.poll_interval.total_seconds(), store.signals.poll),
-            _every(_SWEEP_SECONDS, self.sweep_expired),
-            _every(_TIDY_SECONDS, self.apply_retention_if_due),
-            _every(_TIDY_SECONDS, lambda: purge(store)),
-            _every(_TIDY_SECONDS, self._index),
+            _every(store.config.poll_interval.total_seconds(), store.watchers.poll),
+            _every(_EXPIRY_SWEEP_SECONDS, self.sweep_expired),
+            _every(_UPKEEP_SECONDS, self.apply_retention_if_due),
+            _every(_UPKEEP_SECONDS, lambda: purge(store)),
+            _every(_UPKEEP_SECONDS, self._index_new_messages),
         )
 
     async def sweep_expired(self) -> None:
@@ -48,13 +52,13 @@ class Chores:
             self._report("retention", await expiry.sweep_idle(self._store, microseconds(retention)))
             self._retention_time = self._next_retention_time()
 
-    async def _index(self) -> None:
+    async def _index_new_messages(self) -> None:
         if index := self._store.engine.text_index:
-            await self._store.pacer.repeat(lambda: index.index_some(terms_of), _INDEX_SHARE)
+            await self._store.throttle.repeat(lambda: index.index_some(terms_of), _INDEX_SHARE)
 
     def _report(self, kind: str, removed: expiry.Removed) -> None:
         if removed.conversations or kind == "retention":
-            log.info(
+            logger.info(
                 "%s removed %d conversations with %d messages",
                 kind,
                 removed.conversations,
@@ -74,12 +78,12 @@ class Chores:
             ) from error
 
 
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+async def _every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(seconds)
         try:
-            await chore()
+            await job()
         except StoreError as error:
-            log.debug("background work waits for the database: %s", error.reason)
+            logger.debug("background work waits for the database: %s", error.reason)
         except Exception:
-            log.exception("background work failed, and will be tried again")
+            logger.exception("background work failed, and will be tried again")

@@ -12,11 +12,11 @@ from memorystore_server.cli.settings import (
     DATABASE,
     DURATION,
     config_from,
-    opened_store,
     setting_options,
 )
 from memorystore_server.engines import engine_for
 from memorystore_server.model.clock import microseconds
+from memorystore_server.store.store import opened_store
 
 
 @click.command()
@@ -36,7 +36,8 @@ def schema(apply: bool, **settings: Any) -> None:
     asyncio.run(create())
 
 
-# No caller waits on a purge, so it can outwait a server that holds the lock for an index merge.
+# A server can hold SQLite's write lock for seconds while it merges the search index. Nobody is
+# waiting for a purge, so it waits a minute for the lock instead of the usual three seconds.
 @click.command(context_settings={"default_map": {"busy_timeout": 60_000}})
 @click.option("--idle", type=DURATION, required=True, help="How long without a message, as 30d.")
 @click.option("--dry-run", is_flag=True, help="Only count.")
@@ -52,7 +53,7 @@ def purge(idle: timedelta, dry_run: bool, **settings: Any) -> None:
     async def sweep() -> Removed:
         # A mistyped path must not become a new, empty database.
         async with opened_store(config_from(settings | {"initialize_schema": "never"})) as store:
-            store.pacer.assumes_busy = True
+            store.throttle.assumes_busy = True
             return await sweep_idle(store, microseconds(idle), dry_run=dry_run)
 
     removed = asyncio.run(sweep())

@@ -1,8 +1,7 @@
 """Flags and environment variables, made from the fields of `Config`."""
 
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from dataclasses import Field, fields
 from datetime import timedelta
 from pathlib import Path
@@ -11,12 +10,11 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import click
 
 from memorystore_server.config import Config, parse_duration
-from memorystore_server.engines import engine_for
-from memorystore_server.store.store import Store
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _FIELDS = {setting.name: setting for setting in fields(Config)}
+# The settings that a command needs in order to open a database.
 DATABASE = (
     "db",
     "db_user",
@@ -29,6 +27,8 @@ DATABASE = (
 
 
 class _Duration(click.ParamType[timedelta]):
+    """The type of a flag whose value is a duration, such as `90s` or `30d`."""
+
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -42,7 +42,7 @@ DURATION = _Duration()
 
 
 def setting_options(*names: str) -> Callable[[Command], Command]:
-    """Give a command the flags of these settings, or of all."""
+    """Give a command a flag for each of the named settings or, if none is named, for all."""
 
     def decorate(command: Command) -> Command:
         for name in reversed(names or _FIELDS):
@@ -54,24 +54,13 @@ def setting_options(*names: str) -> Callable[[Command], Command]:
 
 
 def config_from(settings: dict[str, Any]) -> Config:
+    """Build a `Config` from a command's flags, and the secrets, which come from variables only."""
     secrets: dict[str, Any] = {
         name: os.environ.get(_variable(name)) or None
         for name, setting in _FIELDS.items()
         if setting.metadata["secret"]
     }
     return Config(**secrets | settings)
-
-
-@asynccontextmanager
-async def opened_store(config: Config) -> AsyncIterator[Store]:
-    """Open the database itself, as one more process beside any servers."""
-    store = Store(engine_for(config.db, config.engine_options()), config)
-    await store.engine.open()
-    try:
-        yield store
-    finally:
-        await store.writer.drain()
-        await store.engine.close()
 
 
 def _variable(name: str) -> str:
@@ -83,7 +72,7 @@ def _option(setting: Field[Any]) -> Callable[[Command], Command]:
     default = setting.default
     if get_origin(kind) is Literal:
         kind = click.Choice(get_args(kind), case_sensitive=False)
-    elif get_args(kind):  # `X | None`
+    elif get_args(kind):  # The setting is optional, as in `Path | None`.
         kind = get_args(kind)[0]
     if kind is Path:
         kind = click.Path(dir_okay=False, path_type=Path)

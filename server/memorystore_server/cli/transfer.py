@@ -5,8 +5,8 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,22 +17,23 @@ from rich.console import Console
 from rich.progress import Progress
 
 from memorystore_server.cli.counts import counted, totals
-from memorystore_server.cli.settings import DATABASE, config_from, opened_store, setting_options
+from memorystore_server.cli.settings import DATABASE, config_from, setting_options
 from memorystore_server.config import Config
 from memorystore_server.engines import scheme_of
 from memorystore_server.engines.sqlite.location import MEMORY, path_of
 from memorystore_server.errors import SetupError
 from memorystore_server.model.validation import MAX_ID_BYTES
-from memorystore_server.store.store import Store
+from memorystore_server.store.bulk import BulkLoader
+from memorystore_server.store.store import Store, opened_store
 from memorystore_server.transfer.backup import back_up
 from memorystore_server.transfer.exporter import FORMATS, Exported, export
-from memorystore_server.transfer.importer import Imported, Importer, Options
+from memorystore_server.transfer.importer import Imported, Importer
 from memorystore_server.transfer.new_file import new_file
-from memorystore_server.transfer.own_store import StoreSource, reading_store, tenants_of
+from memorystore_server.transfer.own_store import reading_engine, reading_store
 from memorystore_server.transfer.records import OnProgress, Skip, shown
 from memorystore_server.transfer.sources import is_same_database, opened_source
 
-# 1 is a failure and 2 a wrong command line.
+# The exit status of an import that skipped something. 1 means a failure, and 2 a wrong command.
 _SKIPPED_STATUS = 3
 
 _target = click.argument("target", type=click.Path(dir_okay=False, path_type=Path))
@@ -89,7 +90,6 @@ def import_(
     anything was skipped.
     """
     config = config_from(settings)
-    options = Options(tenant, owner or "", keep_expiry, dry_run)
 
     async def run() -> tuple[Imported, Counter[str]]:
         async with opened_source(source, config, table=table, zone=time_zone) as opened:
@@ -97,18 +97,18 @@ def import_(
                 raise SetupError("--tenant would merge the source's tenants; export one of them")
             async with _target_store(config, dry_run) as store:
                 click.echo(f"Source: {opened.description}")
+                loader = BulkLoader(store, keep_expiry=keep_expiry, dry_run=dry_run)
+                importer = Importer(loader, opened, _report, tenant=tenant, owner=owner or "")
                 with _progress("Importing") as on_progress:
-                    return await Importer(store, opened, options, _report).run(
-                        on_progress
-                    ), opened.notes
+                    return await importer.run(on_progress), opened.notes
 
     imported, notes = asyncio.run(run())
     for note, count in (+notes).items():
         click.echo(f"Note: {note}: {count}")
     click.echo(
         f"{'Would import' if dry_run else 'Imported'} "
-        f"{totals(imported.conversations, imported.messages)}. "
-        f"Already there: {counted(imported.present_conversations, 'conversation')}. "
+        f"{totals(imported.loaded.conversations, imported.loaded.messages)}. "
+        f"Already there: {counted(imported.loaded.present_conversations, 'conversation')}. "
         f"Skipped: {counted(imported.skipped_rows, 'row')} "
         f"and {counted(imported.skipped_conversations, 'conversation')}."
     )
@@ -140,13 +140,13 @@ def export_(
     _refuse_own_file(target, config)
 
     async def run() -> Exported:
-        async with reading_store(config) as store:
-            tenants = await tenants_of(store)
+        async with reading_store(config) as source:
+            tenants = source.tenants
             if tenant and tenant not in tenants:
                 raise SetupError(f"the tenant {shown(tenant)} has no conversations")
             if owner and not tenant and len(tenants) > 1:
                 raise SetupError("an owner belongs to one tenant; name it with --tenant")
-            source = StoreSource(store, [tenant] if tenant else tenants, owner)
+            source.tenants, source.owner = [tenant] if tenant else tenants, owner
             with new_file(target, overwrite=force) as path, _progress("Exporting") as on_progress:
                 return await export(source, path, format, on_progress)
 
@@ -174,12 +174,18 @@ def backup(target: Path, force: bool, **settings: Any) -> None:
     click.echo(f"Backed up {target.stat().st_size} bytes.")
 
 
-def _target_store(config: Config, dry_run: bool) -> AbstractAsyncContextManager[Store]:
-    if not dry_run:
-        return opened_store(config)
-    if scheme_of(config.db) == "sqlite" and not os.path.exists(path_of(config.db)):
-        return opened_store(replace(config, db=MEMORY, initialize_schema="auto"))
-    return reading_store(config)
+@asynccontextmanager
+async def _target_store(config: Config, dry_run: bool) -> AsyncIterator[Store]:
+    """Open the target of an import. A dry run must neither change it nor create it."""
+    is_missing = scheme_of(config.db) == "sqlite" and not os.path.exists(path_of(config.db))
+    if dry_run and not is_missing:
+        async with reading_engine(config) as engine:
+            yield Store(engine, config)
+        return
+    if dry_run:
+        config = replace(config, db=MEMORY, initialize_schema="auto")
+    async with opened_store(config) as store:
+        yield store
 
 
 def _refuse_own_file(target: Path, config: Config) -> None:
@@ -193,7 +199,7 @@ def _refuse_own_file(target: Path, config: Config) -> None:
 
 
 def _report(skip: Skip) -> None:
-    # While a progress bar is shown, it stands in for `sys.stderr` and prints lines above itself.
+    # A progress bar replaces `sys.stderr`, so that what is printed there appears above the bar.
     print(f"Skipped {skip}", file=sys.stderr)
 
 

@@ -1,4 +1,9 @@
-"""Messages on their way in: checked, completed from `native`, and measured."""
+"""Admission: what happens to each message of a write before it is stored.
+
+A message that comes as a provider's JSON (`native`) gets its role and parts filled in from that
+JSON. Then it is validated, and the flags and the token count for its row's header are worked out.
+All this is done once, before the write joins its queue, however often the commit is retried.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,14 +25,17 @@ from memorystore_server.model.validation import (
 _ROLES = frozenset(Role.values()) - {0}
 
 
-class Incoming(NamedTuple):
+class Admitted(NamedTuple):
+    """A valid message that is ready to be stored, and lacks only its sequence and its time."""
+
     message: ChatMessage
     flags: int
     tokens: int
+    # Whether the caller set `create_time`. If not, the message gets the time of the commit.
     has_own_time: bool
 
     def placed(self, sequence: int, now: int) -> ChatMessage:
-        """Return the message as it is stored. A write that is decided again places it again."""
+        """Give the message its sequence and time. A retried commit calls this with new ones."""
         message = self.message
         message.sequence = sequence
         if not self.has_own_time:
@@ -35,9 +43,10 @@ class Incoming(NamedTuple):
         return message
 
 
-def admit_all(messages: Sequence[ChatMessage], config: Config) -> list[Incoming]:
+def admit_all(messages: Sequence[ChatMessage], config: Config) -> list[Admitted]:
+    """Admit a request's `messages`. An error names the bad one, as in `messages[2].role`."""
     check_message_count("messages", len(messages), config)
-    admitted: list[Incoming] = []
+    admitted: list[Admitted] = []
     try:
         for message in messages:
             admitted.append(_admit(message, config))
@@ -46,7 +55,8 @@ def admit_all(messages: Sequence[ChatMessage], config: Config) -> list[Incoming]
     return admitted
 
 
-def admit(message: ChatMessage, config: Config) -> Incoming:
+def admit(message: ChatMessage, config: Config) -> Admitted:
+    """Admit a request's single `message`."""
     try:
         return _admit(message, config)
     except StoreError as error:
@@ -54,12 +64,13 @@ def admit(message: ChatMessage, config: Config) -> Incoming:
 
 
 def tokens_of(message: ChatMessage) -> int:
+    """Return the caller's own token count for a message or, if it gave none, an estimate."""
     if message.HasField("token_count"):
         return message.token_count
     return formats.estimate_tokens(message)
 
 
-def _admit(message: ChatMessage, config: Config) -> Incoming:
+def _admit(message: ChatMessage, config: Config) -> Admitted:
     if message.HasField("native"):
         try:
             formats.complete(message)
@@ -77,12 +88,12 @@ def _admit(message: ChatMessage, config: Config) -> Incoming:
     check_at_least("token_count", tokens, 0)
 
     flags = rows.IS_ASSISTANT if role == ROLE_ASSISTANT else 0
-    for part in message.parts[:]:  # Iterating a slice is faster than iterating the field.
+    for part in message.parts[:]:  # Protobuf iterates a slice faster than the field itself.
         if (kind := part.WhichOneof("kind")) != "text":
             flags |= _flags_of(part, kind, role)
     if role == ROLE_USER and not flags & rows.HAS_RESULTS:
         flags |= rows.STARTS_TURN
-    return Incoming(message, flags, tokens, has_own_time)
+    return Admitted(message, flags, tokens, has_own_time)
 
 
 def _flags_of(part: Part, kind: str | None, role: int) -> int:
@@ -96,7 +107,8 @@ def _flags_of(part: Part, kind: str | None, role: int) -> int:
                 if inner.WhichOneof("kind") not in ("text", "media", None):
                     raise invalid("parts: a tool result holds text and media only")
             return rows.HAS_RESULTS
-        # A part that has bytes but no kind is of a kind from a later release, and is kept.
+        # A newer client may send a kind of part that this server does not know. Such a part has
+        # no `kind` here but does have bytes, and is kept. Only a part with neither is refused.
         case None if not part.ByteSize():
             raise invalid("parts: a part must hold text, media, a call, a result or reasoning")
     return 0

@@ -1,19 +1,30 @@
-"""Etags. They say enough to tell a log that only grew from one that was rewritten."""
+"""Etags: the opaque strings by which callers name one version of a conversation."""
 
 import base64
 import struct
 from typing import NamedTuple, Self
 
+# The fields of `Etag`, in order. Callers keep etags across upgrades, so this cannot change.
 _LAYOUT = struct.Struct("<QqqIQ")
 
 
 class Etag(NamedTuple):
+    """What an etag holds.
+
+    For `expected_etag`, the strings are simply compared. A watch and SaveSummary ask more: since
+    this etag, was the log only appended to and trimmed, or was it rewritten? The fields answer
+    that without any record of past changes; see `LogReader.grew_from`.
+    """
+
+    # A random number that changes whenever the log is rewritten, as by an edit.
     epoch: int
+    # The lowest live sequence.
     floor: int
-    # The newest message that the holder has seen, and its stamp. 0 if there was none.
+    # The sequence and the stamp of the newest message that the etag's holder has seen, or 0 and 0.
     sequence: int
     stamp: int
-    # 0 marks a place part-way through a watch's catching up, which equals no state.
+    # A random number that changes with every visible change, that of a title too. It is 0 in the
+    # etags that a watch hands out while it is still catching up, so no write can expect those.
     revision: int
 
     def __str__(self) -> str:
@@ -21,6 +32,7 @@ class Etag(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
+        """Return None if the text is not an etag."""
         try:
             etag = cls(*_LAYOUT.unpack(base64.urlsafe_b64decode(text)))
         except (ValueError, struct.error):

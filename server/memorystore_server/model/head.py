@@ -1,123 +1,111 @@
-"""A conversation's head, with the server's defaults applied."""
+"""The head: the small record that sums up a conversation."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
-from memorystore.v1.conversation_pb2 import Conversation, Overflow, Settings
-from memorystore_server.config import Config
+from memorystore.v1.conversation_pb2 import Conversation
 from memorystore_server.engines.protocol import HeadRecord, Key
-from memorystore_server.model.clock import SECOND, microseconds, set_time
+from memorystore_server.model.clock import set_time
 from memorystore_server.model.etag import Etag
-from memorystore_server.model.storage_pb2 import Head
+from memorystore_server.model.policy import Policy
+from memorystore_server.model.storage_pb2 import HeadData
 
 
-class Policy(NamedTuple):
-    """The settings in force."""
+class Head:
+    """All that is known of a conversation without reading its messages.
 
-    capacity: int
-    overflow: int
-    trim_count: int
-    ttl: int
-    # The same, as callers see them.
-    settings: Settings
+    An engine stores a head as a `HeadRecord`: the few fields that it has to index, and all the
+    others as bytes that it does not look into. This class is that record with the bytes parsed
+    into `data`, and the server's default settings applied. For example, after six messages were
+    appended, the oldest two were trimmed and the fourth and sixth were removed:
 
-    @classmethod
-    def default(cls, config: Config) -> Self:
-        settings = Settings(
-            capacity=config.max_messages,
-            overflow=Overflow.Value(f"OVERFLOW_{config.overflow.upper()}"),  # type: ignore[arg-type]
-            trim_count=config.trim_count,
-        )
-        set_time(settings.ttl, microseconds(config.ttl))
-        return cls._of(settings)
+        sequence   1   2   3   4   5   6
+        stored     -   -   x   -   x   -
 
-    def overridden_by(self, own: Settings) -> Self:
-        settings = Settings()
-        settings.CopyFrom(self.settings)
-        if own.HasField("ttl"):
-            settings.ClearField("ttl")  # Or its seconds and nanos would be merged one by one.
-        settings.MergeFrom(own)
-        settings.overflow = own.overflow or self.settings.overflow
-        return self._of(settings)
+        floor = 3                 data.message_count = 2      has_gaps = True
+        data.last_sequence = 5    data.issued_sequence = 6    (so the next message gets 7)
 
-    @classmethod
-    def _of(cls, settings: Settings) -> Self:
-        ttl = settings.ttl.seconds * SECOND - settings.ttl.nanos // -1000
-        return cls(settings.capacity, settings.overflow, settings.trim_count, ttl, settings)
+    Only a `Draft` changes a head.
+    """
 
-
-class State:
-    __slots__ = ("active_time", "floor", "head", "key", "log", "owner", "policy")
+    __slots__ = ("active_time", "data", "floor", "key", "log_id", "owner", "policy")
 
     def __init__(self, record: HeadRecord, defaults: Policy) -> None:
         self.key: Key = record.key
-        self.log = record.log
-        # The oldest stored message or, in an empty log, the next sequence.
+        self.log_id = record.log
+        # The sequence of the oldest stored message or, if the log is empty, of the next message.
         self.floor = record.floor
         self.owner = record.owner
+        # When messages were last added. Callers know it as `last_message_time`.
         self.active_time = record.active_time
-        self.head = head = Head.FromString(record.data)
+        self.data = data = HeadData.FromString(record.data)
         self.policy = (
-            defaults.overridden_by(head.settings) if head.HasField("settings") else defaults
+            defaults.overridden_by(data.settings) if data.HasField("settings") else defaults
         )
 
     @classmethod
     def if_live(cls, record: HeadRecord | None, defaults: Policy, now: int) -> Self | None:
+        """Return None for a conversation that is unknown, or has expired and awaits a sweep."""
         if record is None:
             return None
-        state = cls(record, defaults)
-        return None if 0 < state.expire_time <= now else state
+        head = cls(record, defaults)
+        return None if 0 < head.expire_time <= now else head
 
     @property
     def expire_time(self) -> int:
+        """When the conversation expires, or 0 for never."""
         return self.policy.ttl and self.active_time + self.policy.ttl
 
     @property
     def unsummarized_count(self) -> int:
-        return self.head.message_count - self.head.summarized_count
+        """How many stored messages come after the summary. The capacity applies to these."""
+        return self.data.message_count - self.data.summarized_count
 
     @property
     def has_gaps(self) -> bool:
-        return self.head.message_count < self.head.last_sequence - self.floor + 1
+        """Whether any sequence between the oldest and the newest message is missing."""
+        return self.data.message_count < self.data.last_sequence - self.floor + 1
 
     @property
     def etag(self) -> Etag:
-        head = self.head
-        return Etag(head.epoch, self.floor, head.last_sequence, head.last_stamp, head.revision)
+        data = self.data
+        return Etag(data.epoch, self.floor, data.last_sequence, data.last_stamp, data.revision)
 
     def record(self, version: int) -> HeadRecord:
-        # The default ttl can change with a restart, so only a conversation's own is stored.
-        has_own_ttl = self.policy.ttl and self.head.settings.HasField("ttl")
+        """Return the head as an engine stores it."""
+        # The default ttl can change with a restart, so an expiry time is stored only if it comes
+        # from the conversation's own ttl. A sweep finds the others by their `active_time`.
+        has_own_ttl = self.policy.ttl and self.data.settings.HasField("ttl")
         return HeadRecord(
             self.key,
             version,
-            self.log,
+            self.log_id,
             self.floor,
             self.owner,
             self.active_time,
             self.expire_time if has_own_ttl else 0,
-            self.head.SerializeToString(),
+            self.data.SerializeToString(),
         )
 
 
-def describe(target: Conversation, key: Key, state: State | None, defaults: Policy) -> None:
-    """Fill in a conversation as callers see it."""
+def describe(target: Conversation, key: Key, head: Head | None, defaults: Policy) -> None:
+    """Fill in a conversation as callers see it. Without a head, it is empty and has no etag."""
     target.id = key.id
-    if state is None:
+    if head is None:
         target.settings.CopyFrom(defaults.settings)
         return
-    head, policy = state.head, state.policy
-    target.etag = str(state.etag)
-    target.owner = state.owner
-    target.title = head.title
-    if head.metadata:
-        target.metadata.update(head.metadata)
+    data, policy = head.data, head.policy
+    target.etag = str(head.etag)
+    target.owner = head.owner
+    target.title = data.title
+    if data.metadata:
+        target.metadata.update(data.metadata)
     target.settings.CopyFrom(policy.settings)
-    if count := head.message_count:
+    if count := data.message_count:
         target.message_count = count
-        target.is_full = count - head.summarized_count >= policy.capacity
-        target.first_sequence = state.floor
-        target.last_sequence = head.last_sequence
-    set_time(target.create_time, head.create_time)
-    set_time(target.last_message_time, state.active_time)
+        target.is_full = count - data.summarized_count >= policy.capacity
+        target.first_sequence = head.floor
+        target.last_sequence = data.last_sequence
+    set_time(target.create_time, data.create_time)
+    set_time(target.last_message_time, head.active_time)
     if policy.ttl:
-        set_time(target.expire_time, state.expire_time)
+        set_time(target.expire_time, head.expire_time)

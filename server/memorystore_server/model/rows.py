@@ -1,6 +1,9 @@
-"""How a message is stored: a fixed header, then its protobuf bytes.
+"""How a message is stored: as a row that holds a fixed header, then the message's protobuf bytes.
 
-The header holds what windows and trimming need to know, so that they parse no message.
+    | flags (1 byte) | tokens (4) | stamp (4) | write_time (8) | ChatMessage ... |
+
+The header holds what windows and trimming need to know about a message. So they can choose where
+to cut a log without parsing its messages. This layout is part of the storage format.
 """
 
 import struct
@@ -10,9 +13,10 @@ from typing import NamedTuple
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.engines.protocol import Row
 
-STARTS_TURN = 1
+# The bits of `Entry.flags`.
+STARTS_TURN = 1  # A user message that holds no tool result.
 IS_ASSISTANT = 2
-HAS_CALLS = 4
+HAS_CALLS = 4  # An assistant message that calls tools.
 HAS_RESULTS = 8
 HAS_REASONING = 16
 
@@ -21,24 +25,33 @@ HEADER_BYTES = _HEADER.size
 
 
 class Entry(NamedTuple):
-    """A stored message, not yet parsed."""
+    """A row whose header is unpacked, and whose message is not yet parsed."""
 
     sequence: int
     flags: int
     tokens: int
-    # Random. It tells this message from one that had its sequence before a restore from backup.
+    # After a restore from backup, sequence numbers are given out again. So each row also has a
+    # random stamp, and an etag from before the restore does not match the new row of its number.
     stamp: int
-    # The server's time of the write that added it, or last edited it.
-    written: int
+    # The server's time of the write that added the message, or last edited it.
+    write_time: int
+    # The serialized `ChatMessage`.
     body: bytes
 
     def message(self) -> ChatMessage:
         return ChatMessage.FromString(self.body)
 
     def row(self) -> Row:
-        return self[0], _HEADER.pack(*self[1:5]) + self[5]
+        sequence, flags, tokens, stamp, write_time, body = self
+        return sequence, _HEADER.pack(flags, tokens, stamp, write_time) + body
 
 
 def entries_of(rows: Iterable[Row]) -> list[Entry]:
-    unpack, new = _HEADER.unpack_from, tuple.__new__  # Twice as fast as Entry's own constructor.
+    # Every window passes through here, and `tuple.__new__` is twice as fast as calling `Entry`.
+    unpack, new = _HEADER.unpack_from, tuple.__new__
     return [new(Entry, (sequence, *unpack(data), data[HEADER_BYTES:])) for sequence, data in rows]
+
+
+def size_of(rows: Iterable[Row]) -> int:
+    """Return how many bytes the rows hold together."""
+    return sum(len(data) for _, data in rows)

@@ -7,8 +7,8 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class Head(_message.Message):
-    __slots__ = ("epoch", "revision", "issued_sequence", "last_sequence", "last_stamp", "message_count", "turn_start", "summary_through", "summarized_count", "create_time", "title", "metadata", "settings", "origin", "summary_work", "import_mark")
+class HeadData(_message.Message):
+    __slots__ = ("epoch", "revision", "issued_sequence", "last_sequence", "last_stamp", "message_count", "turn_start", "summary_through", "summarized_count", "create_time", "title", "metadata", "settings", "origin", "summary_lease", "import_mark")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -30,7 +30,7 @@ class Head(_message.Message):
     METADATA_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
-    SUMMARY_WORK_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_LEASE_FIELD_NUMBER: _ClassVar[int]
     IMPORT_MARK_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     revision: int
@@ -46,11 +46,11 @@ class Head(_message.Message):
     metadata: _containers.ScalarMap[str, str]
     settings: _conversation_pb2.Settings
     origin: bytes
-    summary_work: SummaryWork
+    summary_lease: SummaryLease
     import_mark: ImportMark
-    def __init__(self, epoch: _Optional[int] = ..., revision: _Optional[int] = ..., issued_sequence: _Optional[int] = ..., last_sequence: _Optional[int] = ..., last_stamp: _Optional[int] = ..., message_count: _Optional[int] = ..., turn_start: _Optional[int] = ..., summary_through: _Optional[int] = ..., summarized_count: _Optional[int] = ..., create_time: _Optional[int] = ..., title: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., origin: _Optional[bytes] = ..., summary_work: _Optional[_Union[SummaryWork, _Mapping]] = ..., import_mark: _Optional[_Union[ImportMark, _Mapping]] = ...) -> None: ...
+    def __init__(self, epoch: _Optional[int] = ..., revision: _Optional[int] = ..., issued_sequence: _Optional[int] = ..., last_sequence: _Optional[int] = ..., last_stamp: _Optional[int] = ..., message_count: _Optional[int] = ..., turn_start: _Optional[int] = ..., summary_through: _Optional[int] = ..., summarized_count: _Optional[int] = ..., create_time: _Optional[int] = ..., title: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., origin: _Optional[bytes] = ..., summary_lease: _Optional[_Union[SummaryLease, _Mapping]] = ..., import_mark: _Optional[_Union[ImportMark, _Mapping]] = ...) -> None: ...
 
-class SummaryWork(_message.Message):
+class SummaryLease(_message.Message):
     __slots__ = ("not_before", "attempts")
     NOT_BEFORE_FIELD_NUMBER: _ClassVar[int]
     ATTEMPTS_FIELD_NUMBER: _ClassVar[int]

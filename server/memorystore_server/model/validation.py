@@ -1,4 +1,4 @@
-"""Checks of single fields."""
+"""Checks of single request fields. Each raises an error that names the field it was given."""
 
 from collections.abc import Mapping
 
@@ -12,10 +12,12 @@ from memorystore_server.formats import KNOWN_FORMATS
 MAX_ID_BYTES = 512
 MAX_TITLE_BYTES = 4096
 _MAX_SETTINGS_BYTES = 1024
+# The range of a protobuf timestamp, in seconds since the Unix epoch.
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
 
 
 def check_length(field: str, text: str, limit: int = MAX_ID_BYTES) -> None:
+    # A character takes at most four bytes, so a short text need not be encoded to be measured.
     if len(text) * 4 > limit and len(text.encode()) > limit:
         raise too_large(f"{field} is longer than {limit} bytes; shorten it")
 
@@ -61,7 +63,9 @@ def check_write_size(field: str, size: int, config: Config) -> None:
 
 
 def check_settings(settings: Settings, config: Config) -> None:
-    if settings.ByteSize() > _MAX_SETTINGS_BYTES:  # Only fields unknown to this release can be.
+    # The known settings take a few bytes. But fields that this release does not know are stored
+    # too, and they must not bloat the head, which every write stores again.
+    if settings.ByteSize() > _MAX_SETTINGS_BYTES:
         raise too_large(f"settings is longer than {_MAX_SETTINGS_BYTES} bytes; leave some out")
     for name in "capacity", "trim_count":
         if settings.HasField(name):

@@ -1,4 +1,8 @@
-"""Prometheus metrics. Workers keep theirs in shared files, so any one answers for all."""
+"""Prometheus metrics.
+
+With `--workers`, a scrape reaches only one of the processes. So each worker keeps its values in
+files in a shared folder, and the one that is scraped adds them all up.
+"""
 
 import asyncio
 import time
@@ -8,17 +12,20 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from memorystore_server.background.expiry import Removed
-from memorystore_server.background.scheduler import Chores
+from memorystore_server.background.scheduler import Scheduler
 from memorystore_server.background.summarizer import Summarizer
+from memorystore_server.contract import SERVICE
+from memorystore_server.monitoring.calls import FinishedCall
 from memorystore_server.store.store import Store
-from memorystore_server.transport.grpc.service import SERVICE, Context
 
 _SECONDS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30
 _SAMPLE_SECONDS = 1
 
 
 class Metrics:
-    def __init__(self, store: Store, chores: Chores, summarizer: Summarizer) -> None:
+    """Defines the metrics, and keeps them current by listening to the parts that they measure."""
+
+    def __init__(self, store: Store, scheduler: Scheduler, summarizer: Summarizer) -> None:
         self._store = store
         self._registry = registry = CollectorRegistry()
 
@@ -49,7 +56,8 @@ class Metrics:
             registry=registry,
             buckets=(1, 2, 4, 8, 16, 32, 64, 100),
         )
-        # Looking labels up costs more than counting. Series that start at 0 also show their rise.
+        # The usual series are created in advance. That saves a lookup by labels in each call, and
+        # Prometheus can only see a counter's first increase if it has seen the counter at 0.
         methods = SERVICE.methods
         self._successes = {m.name: self._calls.labels(m.name, "OK") for m in methods}
         self._durations = {
@@ -61,25 +69,26 @@ class Metrics:
         for outcome in "saved", "failed", "dropped":
             summaries.labels(outcome)
 
-        store.writer.on_commit.append(lambda _draft, _change, writes: batches.observe(writes))
-        chores.on_sweep.append(self._count_sweep)
+        store.writes.on_commit.append(lambda _draft, _change, writes: batches.observe(writes))
+        scheduler.on_sweep.append(self._count_sweep)
         summarizer.on_attempt.append(lambda outcome: summaries.labels(outcome).inc())
 
-    def count_call(self, rpc: str, _: Context, code: grpc.StatusCode, started: float) -> None:
-        if duration := self._durations.get(rpc):
-            duration.observe(time.perf_counter() - started)
-        if code is grpc.StatusCode.OK:
-            self._successes[rpc].inc()
+    def count_call(self, call: FinishedCall) -> None:
+        if duration := self._durations.get(call.rpc):
+            duration.observe(time.perf_counter() - call.started)
+        if call.code is grpc.StatusCode.OK:
+            self._successes[call.rpc].inc()
         else:
-            self._calls.labels(rpc, code.name).inc()
+            self._calls.labels(call.rpc, call.code.name).inc()
 
     async def keep_sampling(self) -> None:
-        """A worker's gauges must be current when another worker is scraped."""
+        """Update the gauges each second, so they are current when another worker is scraped."""
         while True:
             self._sample()
             await asyncio.sleep(_SAMPLE_SECONDS)
 
     async def exposition(self) -> bytes:
+        """Return the body of `/metrics`."""
         self._sample()
         registry = self._registry
         if self._store.config.workers > 1:
@@ -87,8 +96,8 @@ class Metrics:
         return await asyncio.to_thread(generate_latest, registry)
 
     def _sample(self) -> None:
-        self._queue_depth.set(self._store.writer.queue_depth)
-        self._watchers.set(len(self._store.signals))
+        self._queue_depth.set(self._store.writes.depth)
+        self._watchers.set(len(self._store.watchers))
 
     def _count_sweep(self, kind: str, removed: Removed) -> None:
         self._sweeps.labels(kind).inc()

@@ -1,4 +1,4 @@
-"""One OpenTelemetry span a call, in its caller's trace. Only `--otlp-endpoint` imports this."""
+"""OpenTelemetry traces. This needs the extra `otel`, so only `--otlp-endpoint` imports it."""
 
 import asyncio
 import os
@@ -14,14 +14,18 @@ from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from memorystore._version import __version__
+from memorystore_server.contract import SERVICE
 from memorystore_server.errors import SetupError
-from memorystore_server.transport.grpc.service import SERVICE, Context
+from memorystore_server.monitoring.calls import FinishedCall
 
-_EXPORT_SECONDS = 3  # Also how long a collector that is down can hold up a shutdown.
+# How long to wait for the collector. If it is down, a shutdown takes this much longer.
+_EXPORT_SECONDS = 3
 _SERVER_FAULTS = grpc.StatusCode.INTERNAL, grpc.StatusCode.UNAVAILABLE
 
 
 class Traces:
+    """Sends one span for each call, as a child of the span in the call's `traceparent` header."""
+
     def __init__(self, endpoint: str) -> None:
         if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?/?", endpoint):
             raise SetupError("--otlp-endpoint must be a URL such as http://127.0.0.1:4317")
@@ -33,14 +37,15 @@ class Traces:
         self._tracer = self._provider.get_tracer("memorystore", __version__)
         self._propagator = TraceContextTextMapPropagator()
 
-    def record_call(self, rpc: str, call: Context, code: grpc.StatusCode, started: float) -> None:
-        headers = {name: value for name, value in call.invocation_metadata() or ()}  # noqa: C416
+    def record_call(self, call: FinishedCall) -> None:
+        protocol, rpc, code, started, read_headers = call
+        headers = dict(read_headers() or ())
         span = self._tracer.start_span(
             f"{SERVICE.full_name}/{rpc}",
             self._propagator.extract(headers),
             SpanKind.SERVER,
             attributes={
-                "rpc.system": "grpc",
+                "rpc.system": protocol,
                 "rpc.service": SERVICE.full_name,
                 "rpc.method": rpc,
                 "rpc.grpc.status_code": code.value[0],

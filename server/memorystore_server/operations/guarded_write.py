@@ -1,4 +1,4 @@
-"""What every write RPC shares: access, then the request id, then the etag, in that order."""
+"""The checks that every write RPC shares: access, the request id and the etag."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -17,7 +17,19 @@ from memorystore_server.store.store import Store
 
 
 class GuardedWrite:
-    """Make this before anything changes the request, such as filling in a `native` message."""
+    """One write request, on its way to the write queue.
+
+    `run` makes three checks against the head that the commit will replace, in this order:
+
+    1. The caller may reach the conversation.
+    2. If the request id has a receipt, this is a retry. It gets the first answer again, and
+       nothing is written.
+    3. `expected_etag`, if set, is the conversation's etag. This comes last, because the retry of a
+       write that succeeded carries an etag that the write itself has outdated.
+
+    A retry is recognised by a hash of the request as it arrived. So create this object before
+    anything changes the request, as admitting its messages does.
+    """
 
     __slots__ = ("_caller", "_etag", "_fingerprint", "_receipt_id", "_store", "key", "size")
 
@@ -30,13 +42,15 @@ class GuardedWrite:
         self._etag: str | None = None
         if has_etag and request.HasField("expected_etag"):
             self._etag = request.expected_etag
-            request.ClearField("expected_etag")  # A retry may well have read a newer one.
+            # A caller may read a newer etag before it retries, so the hash leaves the etag out.
+            request.ClearField("expected_etag")
         content = request.SerializeToString(deterministic=True)
         self.size = len(content)
         check_write_size("the request", self.size, store.config)
         self._receipt_id = self._fingerprint = b""
         if request_id := request.request_id:
             check_length("request_id", request_id)
+            # The lengths keep the tenant "a" with the id "bc" apart from "ab" with the id "c".
             names = f"{len(key.tenant)}:{key.tenant}{len(key.id)}:{key.id}{request_id}"
             self._receipt_id = sha256(names.encode()).digest()[:16]
             kind = f"{request.DESCRIPTOR.name}:{caller.user or ''}:".encode()
@@ -49,19 +63,23 @@ class GuardedWrite:
         *,
         shares_commit: bool = False,
     ) -> asyncio.Future[Outcome]:
-        """Apply the write unless it is a repeat, and describe the state right after it."""
+        """Queue the write. `apply` makes its edits, and is called only if the checks pass.
 
-        async def decide(draft: Draft, receipts: dict[bytes, bytes]) -> Outcome:
+        `conversation`, if given, is filled in with the conversation as it is after the write.
+        """
+
+        async def edit(draft: Draft, receipts: dict[bytes, bytes]) -> Outcome:
             if draft.live:
                 self._caller.check_may_touch(draft.live.owner)
             if (receipt := receipts.get(self._receipt_id)) is not None:
-                outcome = self._repeated(receipt)
+                outcome = self._outcome_of_first_try(receipt)
             else:
                 if self._etag is not None:
                     self._check_etag(draft)
                 outcome = await apply(draft) or Outcome()
                 if self._receipt_id:
                     outcome.fingerprint = self._fingerprint
+                    # A retry may be waiting in this very batch, so it must find the receipt too.
                     receipts[self._receipt_id] = receipt = outcome.SerializeToString()
                     draft.receipts.append(Receipt(self._receipt_id, receipt, draft.now))
             if conversation is not None:
@@ -69,15 +87,15 @@ class GuardedWrite:
                 describe(conversation, self.key, draft.live, self._store.defaults)
             return outcome
 
-        return self._store.writer.submit(
+        return self._store.writes.submit(
             self.key,
-            decide,
+            edit,
             receipt_id=self._receipt_id,
             size=self.size,
             shares_commit=shares_commit,
         )
 
-    def _repeated(self, receipt: bytes) -> Outcome:
+    def _outcome_of_first_try(self, receipt: bytes) -> Outcome:
         outcome = Outcome.FromString(receipt)
         if outcome.fingerprint != self._fingerprint:
             raise StoreError(

@@ -1,12 +1,14 @@
-"""The RPCs that show conversations and logs as they are stored."""
+"""The RPCs that list what is stored, page by page: a log's messages, and conversations."""
 
 import asyncio
+from typing import NamedTuple
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server import formats
 from memorystore_server.engines.protocol import MAX_SEQUENCE, Position, Span
 from memorystore_server.model.access import Caller
 from memorystore_server.model.head import describe
+from memorystore_server.model.rows import size_of
 from memorystore_server.model.validation import check_at_least, check_format
 from memorystore_server.operations.pages import (
     PAGE_BYTES,
@@ -17,15 +19,22 @@ from memorystore_server.operations.pages import (
 )
 from memorystore_server.store.store import Store
 
+# What protobuf adds, at most, around each element of a repeated field.
+_FRAMING_BYTES = 8
 
-async def get_conversation(
-    store: Store, caller: Caller, request: api.GetConversationRequest
-) -> api.GetConversationResponse:
-    key = caller.key(request.conversation_id)
-    state = store.visible(caller, (await store.engine.read(key)).head)
-    response = api.GetConversationResponse()
-    describe(response.conversation, key, state, store.defaults)
-    return response
+
+class _LogCursor(NamedTuple):
+    """The messages that are still to be listed: those with `after < sequence <= through`."""
+
+    # None on the first page. Later pages list nothing if the conversation was deleted and another
+    # took its id, since that one has another log id.
+    log_id: bytes | None
+    after: int
+    through: int
+
+
+_LOG_CURSOR_LAYOUT = "<16sQQ"
+_POSITION_LAYOUT = "<q16s"
 
 
 async def list_messages(
@@ -35,19 +44,19 @@ async def list_messages(
     check_at_least("after_sequence", request.after_sequence, 0)
     check_format("format", request.format)
     size, newest_first = page_size(request.page_size), request.newest_first
-    tokens = PageTokens("<16sQQ", key.id, request.after_sequence, newest_first)
-    log, after, through = None, request.after_sequence, MAX_SEQUENCE
+    tokens = PageTokens(_LOG_CURSOR_LAYOUT, key.id, request.after_sequence, newest_first)
+    cursor = _LogCursor(None, request.after_sequence, MAX_SEQUENCE)
     if request.page_token:
-        log, after, through = tokens.read(request.page_token)
+        cursor = _LogCursor(*tokens.read(request.page_token))
 
-    # One row more than the page tells whether another page follows.
-    after, through = min(after, MAX_SEQUENCE), min(through, MAX_SEQUENCE)
+    after, through = min(cursor.after, MAX_SEQUENCE), min(cursor.through, MAX_SEQUENCE)
+    # Reading one row more than the page holds shows whether another page follows.
     span = Span(after, through, size + 1, PAGE_BYTES, newest_first)
-    head, rows, slots, _ = await store.engine.read(key, span, slots=log is None)
-    state = store.visible(caller, head)
+    record, rows, slots, _ = await store.engine.read(key, span, slots=cursor.log_id is None)
+    head = store.visible_head(caller, record)
     response = api.ListMessagesResponse()
-    describe(response.conversation, key, state, store.defaults)
-    if state is None or log not in (None, state.log):
+    describe(response.conversation, key, head, store.defaults)
+    if head is None or cursor.log_id not in (None, head.log_id):
         rows, slots = [], b""
     fill_slots(response, slots)
     fill_page(response, rows[:size], may_be_empty=bool(slots))
@@ -55,16 +64,16 @@ async def list_messages(
         await asyncio.to_thread(_render, response, request.format, newest_first)
 
     if taken := len(response.messages):
-        last = rows[taken - 1][0]
+        last, _ = rows[taken - 1]
         after, through = (after, last - 1) if newest_first else (last, through)
-    may_have_more = taken < len(rows) or sum(len(data) for _, data in rows) >= PAGE_BYTES
-    if state and may_have_more and max(after + 1, state.floor) <= min(through, state.etag.sequence):
-        response.next_page_token = tokens.make(state.log, after, through)
+    may_have_more = taken < len(rows) or size_of(rows) >= PAGE_BYTES
+    if head and may_have_more and max(after + 1, head.floor) <= min(through, head.etag.sequence):
+        response.next_page_token = tokens.make(*_LogCursor(head.log_id, after, through))
     return response
 
 
 def _render(page: api.ListMessagesResponse, format: str, newest_first: bool) -> None:
-    """Render a page, with as many fewer messages as it takes to stay within its bytes."""
+    """Add the page's messages as a provider's JSON. If that makes it too large, halve the page."""
     while True:
         messages = page.messages[::-1] if newest_first else page.messages
         page.rendered_json = formats.render_log(format, messages)
@@ -78,22 +87,24 @@ async def list_conversations(
 ) -> api.ListConversationsResponse:
     owner = caller.owner(request.owner)
     size = page_size(request.page_size)
-    tokens = PageTokens("<q16s", owner)
+    tokens = PageTokens(_POSITION_LAYOUT, owner)
     after = Position(*tokens.read(request.page_token)) if request.page_token else None
     response = api.ListConversationsResponse()
     room = PAGE_BYTES
+    # Expired conversations are skipped, so it may take several reads to fill a page.
     while True:
-        heads = await store.engine.list_heads(
+        records = await store.engine.list_heads(
             caller.tenant, owner or None, after=after, newest_first=True, limit=size + 1
         )
-        for head in heads:
-            if state := store.visible(caller, head):
-                describe(added := response.conversations.add(), head.key, state, store.defaults)
-                room -= added.ByteSize() + 8
+        for record in records:
+            if head := store.visible_head(caller, record):
+                describe(added := response.conversations.add(), record.key, head, store.defaults)
+                room -= added.ByteSize() + _FRAMING_BYTES
                 if after and (len(response.conversations) > size or room < 0):
+                    # This conversation does not fit, so the next page starts with it.
                     del response.conversations[-1]
                     response.next_page_token = tokens.make(*after)
                     return response
-            after = Position(head.active_time, head.log)
-        if len(heads) <= size:
+            after = Position(record.active_time, record.log)
+        if len(records) <= size:
             return response

@@ -1,4 +1,4 @@
-"""The RPCs that change a conversation's messages."""
+"""The RPCs that change a conversation's messages: append, replace, update and remove."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
 from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
 from memorystore_server.errors import Reason, StoreError, invalid
 from memorystore_server.model.access import Caller
-from memorystore_server.model.admission import Incoming, admit, admit_all
+from memorystore_server.model.admission import Admitted, admit, admit_all
+from memorystore_server.model.rows import Entry
 from memorystore_server.model.storage_pb2 import Outcome
 from memorystore_server.model.validation import check_at_least, check_message_count, check_settings
 from memorystore_server.operations import windows
@@ -17,6 +18,7 @@ from memorystore_server.store.draft import Draft
 from memorystore_server.store.store import Store
 from memorystore_server.store.trim import trim
 
+# The messages of a larger request are admitted on a thread, so as not to block the event loop.
 _INLINE_BYTES = 64 << 10
 
 
@@ -27,7 +29,8 @@ async def append_messages(
     if request.HasField("window_options"):
         options = request.window_options
         windows.check_options(options)
-        request.ClearField("window_options")  # It is no part of what a retry must repeat.
+        # A retry may ask for another window, so the options are left out of the request's hash.
+        request.ClearField("window_options")
     write = GuardedWrite(store, caller, request)
     owner = caller.owner(request.owner)
     if request.HasField("settings"):
@@ -66,9 +69,11 @@ async def replace_messages(
     async def apply(draft: Draft) -> Outcome | None:
         if draft.live:
             draft.claim(owner)
-            if messages and request.after_sequence < draft.state.floor - 1:
-                # What it replaces may be gone already, with a summary of it still on its way.
-                await draft.rewrite(request.after_sequence + 1)
+            if messages and request.after_sequence < draft.head.floor - 1:
+                # Some of the replaced messages were trimmed already, so `drop_after` may find
+                # nothing to remove. It is a rewrite all the same, so that a summary of those
+                # messages, which somebody may still be writing, is refused.
+                await draft.mark_rewritten(request.after_sequence + 1)
             await draft.drop_after(request.after_sequence)
             if not request.HasField("after_sequence"):
                 await draft.drop_system_message()
@@ -87,15 +92,15 @@ async def update_message(
     write = GuardedWrite(store, caller, request)
     check_at_least("sequence", request.sequence, 1)
     if write.size <= _INLINE_BYTES:
-        incoming = admit(request.message, store.config)
+        admitted = admit(request.message, store.config)
     else:
-        incoming = await asyncio.to_thread(admit, request.message, store.config)
-    message = incoming.message
+        admitted = await asyncio.to_thread(admit, request.message, store.config)
+    message = admitted.message
     if message.role == ROLE_SYSTEM:
         raise invalid("message.role cannot be ROLE_SYSTEM in the log; use ROLE_DEVELOPER")
 
     async def apply(draft: Draft) -> None:
-        old = await draft.stored.get(request.sequence) if draft.live else None
+        old = await draft.stored_log.get(request.sequence) if draft.live else None
         if old is None:
             raise StoreError(Reason.MESSAGE_NOT_FOUND, "no stored message has this sequence")
         stored = old.message()
@@ -103,8 +108,8 @@ async def update_message(
         message.create_time.CopyFrom(stored.create_time)
         if message != stored:
             body = message.SerializeToString()
-            flags, tokens = incoming.flags, incoming.tokens
-            await draft.edit(old._replace(flags=flags, tokens=tokens, written=draft.now, body=body))
+            new = Entry(old.sequence, admitted.flags, admitted.tokens, old.stamp, draft.now, body)
+            await draft.edit(new)
 
     response = api.UpdateMessageResponse()
     await write.run(apply, response.conversation)
@@ -135,17 +140,20 @@ async def remove_messages(
 
 
 async def _remove(draft: Draft, request: api.RemoveMessagesRequest) -> int:
-    total = draft.state.head.message_count
+    """Remove what the request names, and return how many messages of the log that was."""
+    total = draft.head.data.message_count
     match request.WhichOneof("target"):
         case "oldest" if total:
             count = min(request.oldest, total)
-            draft.drop_oldest(count, await draft.stored.nth(count) if count < total else None)
+            first_kept = await draft.stored_log.sequence_at(count) if count < total else None
+            draft.drop_oldest(count, first_kept)
             return count
         case "newest" if total:
-            first = await draft.stored.nth(min(request.newest, total) - 1, newest_first=True)
-            return await draft.drop_after(first - 1)
+            count = min(request.newest, total)
+            first_removed = await draft.stored_log.sequence_at(count - 1, newest_first=True)
+            return await draft.drop_after(first_removed - 1)
         case "sequences":
-            if found := await draft.stored.among(request.sequences.values):
+            if found := await draft.stored_log.stored_among(request.sequences.values):
                 await draft.drop(found)
             return len(found)
         case "log":
@@ -159,17 +167,17 @@ async def _remove(draft: Draft, request: api.RemoveMessagesRequest) -> int:
 
 async def _admit(
     store: Store, write: GuardedWrite, messages: Sequence[ChatMessage]
-) -> list[Incoming]:
+) -> list[Admitted]:
     if write.size <= _INLINE_BYTES:
         return admit_all(messages, store.config)
     return await asyncio.to_thread(admit_all, messages, store.config)
 
 
-async def _add(draft: Draft, messages: list[Incoming]) -> Outcome | None:
+async def _add(draft: Draft, messages: list[Admitted]) -> Outcome | None:
     if not messages:
         return None
     sequences = await draft.append(messages)
-    if draft.state.policy.overflow == OVERFLOW_TRIM:
+    if draft.head.policy.overflow == OVERFLOW_TRIM:
         await trim(draft)
     return Outcome(first_sequence=sequences.start, added_count=len(sequences))
 

@@ -1,13 +1,14 @@
-"""An owner's rights: to a copy of their conversations, and to have them erased."""
+"""The RPCs for a person's rights: to get a copy of their conversations, and to have them erased."""
 
 from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server.engines.protocol import MAX_SEQUENCE, HeadRecord, Key, Span
 from memorystore_server.model.access import Caller
 from memorystore_server.model.head import describe
-from memorystore_server.model.storage_pb2 import Head
-from memorystore_server.operations.pages import PAGE_BYTES, PAGE_MOST, fill_page, fill_slots
+from memorystore_server.model.storage_pb2 import HeadData
+from memorystore_server.operations.pages import MAX_PAGE_SIZE, PAGE_BYTES, fill_page, fill_slots
 from memorystore_server.store.removal import PURGE_SHARE, heads_oldest_first, purge, remove_log
 from memorystore_server.store.store import Store
 
@@ -15,70 +16,87 @@ from memorystore_server.store.store import Store
 async def export_owner(
     store: Store, caller: Caller, request: api.ExportOwnerRequest
 ) -> AsyncIterator[api.ExportOwnerResponse]:
-    exported: set[bytes] = set()
-    async for head in heads_oldest_first(
-        store, caller.tenant, caller.required_owner(request.owner)
-    ):
-        if head.log not in exported:
-            exported.add(head.log)
-            async for response in _export(store, caller, head):
-                yield response
+    owner = caller.required_owner(request.owner)
+    exported_log_ids: set[bytes] = set()
+    async for listed in heads_oldest_first(store, caller.tenant, owner):
+        if listed.log not in exported_log_ids:
+            exported_log_ids.add(listed.log)
+            async for page in _pages_of(store, caller, listed):
+                yield page
 
 
-async def _export(
+async def _pages_of(
     store: Store, caller: Caller, listed: HeadRecord
 ) -> AsyncIterator[api.ExportOwnerResponse]:
+    """Yield one conversation in pages, and stop early if it is deleted or expires meanwhile."""
     after, is_first = 0, True
     while True:
-        span = Span(after, MAX_SEQUENCE, PAGE_MOST, PAGE_BYTES)
-        head, rows, slots, _ = await store.engine.read(listed.key, span, slots=is_first)
-        if head is None or head.log != listed.log or not (state := store.visible(caller, head)):
+        span = Span(after, MAX_SEQUENCE, MAX_PAGE_SIZE, PAGE_BYTES)
+        record, rows, slots, _ = await store.engine.read(listed.key, span, slots=is_first)
+        if record is None or record.log != listed.log:
             return
-        response = api.ExportOwnerResponse()
-        describe(response.conversation, listed.key, state, store.defaults)
-        fill_slots(response, slots)
-        if taken := fill_page(response, rows, may_be_empty=bool(slots)):
-            after = rows[taken - 1][0]
-        yield response
-        if after >= state.head.last_sequence:
+        if not (head := store.visible_head(caller, record)):
+            return
+        page = api.ExportOwnerResponse()
+        describe(page.conversation, listed.key, head, store.defaults)
+        fill_slots(page, slots)
+        if taken := fill_page(page, rows, may_be_empty=bool(slots)):
+            after, _ = rows[taken - 1]
+        yield page
+        if after >= head.data.last_sequence:
             return
         is_first = False
+
+
+class _Owned(NamedTuple):
+    """A conversation that an erasure has found."""
+
+    key: Key
+    log_id: bytes
+    # What a fork of this conversation would have as its `origin`.
+    origin: bytes
 
 
 async def erase_owner(
     store: Store, caller: Caller, request: api.EraseOwnerRequest
 ) -> api.EraseOwnerResponse:
+    """Remove the owner's conversations, and answer once their text has left the database.
+
+    While the first pass runs, somebody may fork a conversation that it has not reached yet. So
+    further passes look for forks of what was erased, until they find none. They leave other new
+    conversations alone; otherwise an owner who keeps writing would keep the erasure from ending.
+    """
     owner = caller.required_owner(request.owner)
     count = 0
-    families: set[bytes] | None = None
-    # After the first pass, further ones take only forks that were made while it ran.
-    while found := await _owned_logs(store, caller.tenant, owner, families):
-        families = (families or set()) | {family for _, family in found.values()}
-        count += await _remove_all(store, [(key, log) for log, (key, _) in found.items()])
+    origins: set[bytes] | None = None
+    while found := await _owned(store, caller.tenant, owner, forked_from=origins):
+        origins = (origins or set()) | {each.origin for each in found}
+        count += await _remove_all(store, found)
     await purge(store)
     await store.engine.scrub()
     return api.EraseOwnerResponse(conversation_count=count)
 
 
-async def _owned_logs(
+async def _owned(
     store: Store, tenant: str, owner: str, forked_from: set[bytes] | None
-) -> dict[bytes, tuple[Key, bytes]]:
-    """Return the key and the family of each log."""
+) -> list[_Owned]:
+    """Return all of an owner's conversations or, given `forked_from`, only forks of those."""
     found = {}
-    async for head in heads_oldest_first(store, tenant, owner):
-        origin = Head.FromString(head.data).origin
+    async for record in heads_oldest_first(store, tenant, owner):
+        origin = HeadData.FromString(record.data).origin
         if forked_from is None or origin in forked_from:
-            found[head.log] = head.key, origin or head.log
-    return found
+            found[record.log] = _Owned(record.key, record.log, origin or record.log)
+    return list(found.values())
 
 
-async def _remove_all(store: Store, logs: list[tuple[Key, bytes]]) -> int:
+async def _remove_all(store: Store, remaining: list[_Owned]) -> int:
     count = 0
 
     async def remove_one() -> bool:
         nonlocal count
-        count += await remove_log(store, *logs.pop())
-        return bool(logs)
+        key, log_id, _ = remaining.pop()
+        count += await remove_log(store, key, log_id)
+        return bool(remaining)
 
-    await store.pacer.repeat(remove_one, PURGE_SHARE)
+    await store.throttle.repeat(remove_one, PURGE_SHARE)
     return count

@@ -1,4 +1,4 @@
-"""What all paged and streamed answers share: their bounds, and page tokens."""
+"""What all paged and streamed responses share: their size limits, and page tokens."""
 
 import base64
 import struct
@@ -12,16 +12,19 @@ from memorystore_server.model.rows import HEADER_BYTES
 from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.model.validation import check_at_least
 
+# This stays below 4 MiB, the largest message that a gRPC client accepts by default.
 PAGE_BYTES = 3 << 20
-PAGE_DEFAULT, PAGE_MOST = 100, 1000
-_TOKEN_ROOM = 256
+DEFAULT_PAGE_SIZE = 100
+MAX_PAGE_SIZE = 1000
+# The page token is added last, so this much of a page is kept free for it.
+_TOKEN_BYTES = 256
 
 MessagePage = api.ListMessagesResponse | api.WatchConversationResponse | api.ExportOwnerResponse
 
 
 def page_size(asked: int) -> int:
     check_at_least("page_size", asked, 0)
-    return min(asked or PAGE_DEFAULT, PAGE_MOST)
+    return min(asked or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
 
 
 def fill_slots(page: MessagePage, data: bytes) -> None:
@@ -33,10 +36,15 @@ def fill_slots(page: MessagePage, data: bytes) -> None:
 
 
 def fill_page(page: MessagePage, rows: list[Row], *, may_be_empty: bool = False) -> int:
-    """Add the messages that fit, and return their number. One that is too large travels alone."""
-    room = PAGE_BYTES - _TOKEN_ROOM - page.ByteSize()
+    """Add as many of the rows' messages as fit the page, and return how many that was.
+
+    The first message is added even if it is too large, or paging could never get past it. With
+    `may_be_empty`, for a page that already holds the slots, it is left to the next page instead.
+    """
+    room = PAGE_BYTES - _TOKEN_BYTES - page.ByteSize()
     for taken, (_, data) in enumerate(rows):
-        room -= len(data)  # A row's header is longer than the framing that replaces it.
+        # The row's length is a safe estimate, as its header is longer than protobuf's framing.
+        room -= len(data)
         if room < 0 and (taken or may_be_empty):
             return taken
         page.messages.add().MergeFromString(data[HEADER_BYTES:])
@@ -44,17 +52,22 @@ def fill_page(page: MessagePage, rows: list[Row], *, may_be_empty: bool = False)
 
 
 class PageTokens:
-    """Tokens that hold a place and nothing else, so that one grants nothing.
+    """Turns a cursor into a page token and back.
 
-    A checksum ties each to the `scope` of its request, to catch one that is damaged or misused.
+    `layout` is the `struct` format of the cursor's fields. `scope` is what must stay the same from
+    page to page, such as the conversation's id. A checksum covers both, so a token that is damaged
+    or belongs to another request is refused.
+
+    Tokens are not signed. Forging one gains nothing, because it only says where to go on reading,
+    and access is checked again for every page.
     """
 
     def __init__(self, layout: str, *scope: object) -> None:
         self._layout = struct.Struct(layout)
         self._seed = zlib.crc32(ascii((layout, scope)).encode())
 
-    def make(self, *place: object) -> str:
-        data = self._layout.pack(*place)
+    def make(self, *cursor: object) -> str:
+        data = self._layout.pack(*cursor)
         return base64.urlsafe_b64encode(data + self._checksum(data)).decode()
 
     def read(self, token: str) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""The function behind each RPC. Each takes a store, a caller and the request."""
+"""The operation behind each RPC. An RPC of the contract that is missing here stops start-up."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from memorystore_server.model.access import Caller
 from memorystore_server.operations import (
     conversations,
+    fork,
     listing,
     messages,
     owners,
@@ -16,7 +17,7 @@ from memorystore_server.operations import (
 )
 from memorystore_server.store.store import Store
 
-# The result is awaited or, for a stream, iterated.
+# Calling an operation gives a coroutine or, for a streaming RPC, an async generator.
 Operation = Callable[[Store, Caller, Any], Any]
 
 OPERATIONS: dict[str, Operation] = {
@@ -27,10 +28,10 @@ OPERATIONS: dict[str, Operation] = {
     "ReplaceMessages": messages.replace_messages,
     "RemoveMessages": messages.remove_messages,
     "SaveSummary": summaries.save_summary,
-    "GetConversation": listing.get_conversation,
+    "GetConversation": conversations.get_conversation,
     "UpdateConversation": conversations.update_conversation,
     "DeleteConversation": conversations.delete_conversation,
-    "ForkConversation": conversations.fork_conversation,
+    "ForkConversation": fork.fork_conversation,
     "WatchConversation": watch.watch_conversation,
     "ListConversations": listing.list_conversations,
     "SearchMessages": search.search_messages,

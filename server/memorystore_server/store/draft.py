@@ -1,106 +1,154 @@
-"""A conversation being changed: edits to a copy of its head, collected into one `Change`."""
+"""A write in preparation: edits to one conversation, collected into one `Change` for the engine."""
 
 import random
 from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from memorystore.v1.conversation_pb2 import Settings
-from memorystore.v1.message_pb2 import ROLE_SYSTEM
-from memorystore_server.engines.protocol import Change, HeadRecord, Key, Receipt
+from memorystore.v1.conversation_pb2 import Settings, Summary
+from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
+from memorystore_server.config import Config
+from memorystore_server.engines.protocol import Change, Engine, HeadRecord, Key, Receipt
 from memorystore_server.errors import Reason, StoreError
-from memorystore_server.model.admission import Incoming
-from memorystore_server.model.head import State
+from memorystore_server.formats import estimate_text_tokens
+from memorystore_server.model.admission import Admitted
+from memorystore_server.model.head import Head
+from memorystore_server.model.policy import Policy
 from memorystore_server.model.rows import STARTS_TURN, Entry
-from memorystore_server.model.storage_pb2 import Head, Slots
-from memorystore_server.store.log_reader import Stale, StoredLog
+from memorystore_server.model.storage_pb2 import HeadData, Slots
+from memorystore_server.store.log_reader import LogReader, Stale
 
-if TYPE_CHECKING:
-    from memorystore_server.store.store import Store
-
-# Removing more than this many of the oldest rows is left to the purge, so no commit takes long.
+# When a trim or a deletion removes more rows than this, the commit only marks them as dead, and a
+# background purge deletes them. So no commit takes long.
 _MOST_ROWS_ERASED = 100
-# Not the module's shared generator, which an embedding program may seed.
+# A program that embeds the server may call `random.seed`, and ids would then repeat from run to
+# run. So they come from a generator of their own.
 _random_bits = random.Random().getrandbits
 
 
 class Draft:
-    """Holds the head's counts and bounds true through every edit. The rules are its callers'."""
+    """A conversation as a write would leave it.
 
-    def __init__(self, store: "Store", key: Key, before: HeadRecord | None, now: int) -> None:
+    A draft starts from the stored head. Its methods add, remove and edit messages in memory, and
+    keep the head's counts and bounds in step with them. Nothing is stored until the `WriteQueue`
+    commits `change()`. If another process has written in the meantime, the commit fails, and the
+    write runs again on a new draft.
+
+    Whether an edit is allowed is for the draft's callers to decide.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        config: Config,
+        defaults: Policy,
+        key: Key,
+        before: HeadRecord | None,
+        now: int,
+    ) -> None:
         self.key = key
+        # The time of the write.
         self.now = now
+        # The stored head that the draft started from. It may be that of an expired conversation.
         self.before = before
+        # Receipts to store in the same commit.
         self.receipts: list[Receipt] = []
-        self._store = store
-        self._live = State.if_live(before, store.defaults, now)
-        self._stored = StoredLog(store.engine, self._live) if self._live else None
+        self._engine = engine
+        self._config = config
+        self._defaults = defaults
+        self._head = Head.if_live(before, defaults, now)
+        self._stored_log = LogReader(engine, self._head) if self._head else None
         self._is_changed = False
         self._slots: Slots | None = None
         self._added: list[Entry] = []
         self._edited: list[Entry] = []
+        # Ranges of sequences to delete, each with both ends included.
         self._erased: list[tuple[int, int]] = []
 
     @property
-    def live(self) -> State | None:
-        """The conversation, unless it is unknown or has expired."""
-        return self._live
+    def live(self) -> Head | None:
+        """The edited head, or None if the conversation is unknown, expired or deleted."""
+        return self._head
 
     @property
-    def state(self) -> State:
-        assert self._live is not None
-        return self._live
+    def head(self) -> Head:
+        """The edited head, for code that knows that the conversation exists."""
+        assert self._head is not None
+        return self._head
 
     @property
-    def stored(self) -> StoredLog:
-        """The log as it was before this draft."""
-        assert self._stored is not None
-        return self._stored
+    def stored_log(self) -> LogReader:
+        """The log as it is stored, without this draft's edits."""
+        assert self._stored_log is not None
+        return self._stored_log
 
     def mark_changed(self, *, visibly: bool = True) -> None:
+        """Have the draft committed. Call this after setting a field of the head directly.
+
+        A visible change gives the conversation a new etag. The server's own bookkeeping, such as a
+        summary's lease, is not visible, so that it fails nobody's `expected_etag`.
+        """
         self._is_changed = True
         if visibly:
-            self.state.head.revision = _random_bits(64) | 1
+            self.head.data.revision = _random_bits(64) | 1  # Never 0; see `Etag.revision`.
 
-    def create(self, owner: str) -> State:
-        if not owner and self._store.config.require_owner:
+    # The conversation as a whole
+
+    def create(self, owner: str) -> Head:
+        """Start a new conversation, in place of an expired one if there is one."""
+        if not owner and self._config.require_owner:
             raise StoreError(Reason.OWNER_REQUIRED, "owner is required to create a conversation")
-        # The time comes first, so that indexes on new logs grow at one end.
-        log = self.now.to_bytes(7) + _random_bits(72).to_bytes(9)
-        head = Head(epoch=_random_bits(64), create_time=self.now).SerializeToString()
-        record = HeadRecord(self.key, 0, log, 1, owner, self.now, 0, head)
-        self._live, self._stored, self._slots = State(record, self._store.defaults), None, Slots()
+        record = HeadRecord(
+            self.key,
+            version=0,
+            # A log id starts with the time, so that a database's index on it grows at its end.
+            log=self.now.to_bytes(7) + _random_bits(72).to_bytes(9),
+            floor=1,
+            owner=owner,
+            active_time=self.now,
+            expire_time=0,
+            data=HeadData(epoch=_random_bits(64), create_time=self.now).SerializeToString(),
+        )
+        self._head, self._stored_log, self._slots = Head(record, self._defaults), None, Slots()
         self.mark_changed()
-        return self._live
+        return self._head
 
     def delete(self) -> None:
-        self._live = None
+        self._head = None
         self._is_changed = self.before is not None
 
     def claim(self, owner: str) -> None:
-        state = self.state
-        if owner and owner != state.owner:
-            if state.owner:
+        """Set the owner of a conversation that has none, and refuse to change an existing one."""
+        head = self.head
+        if owner and owner != head.owner:
+            if head.owner:
                 raise StoreError(
                     Reason.OWNER_MISMATCH, "owner differs from the conversation's, which is fixed"
                 )
-            state.owner = owner
+            head.owner = owner
             self.mark_changed()
 
     def set_settings(self, settings: Settings) -> None:
-        state = self.state
-        if settings != state.head.settings:
-            state.head.settings.CopyFrom(settings)
-            state.policy = self._store.defaults.overridden_by(settings)
+        head = self.head
+        if settings != head.data.settings:
+            head.data.settings.CopyFrom(settings)
+            head.policy = self._defaults.overridden_by(settings)
             self.mark_changed()
 
+    # The slots
+
     async def slots(self) -> Slots:
-        """Return the slots. Whoever changes them marks the draft as changed."""
+        """Return the slots. Most writes do not need them, so they are read on first use."""
         if self._slots is None:
-            reading = await self._store.engine.read(self.key, slots=True)
+            reading = await self._engine.read(self.key, slots=True)
             if reading.head != self.before:
                 raise Stale
             self._slots = Slots.FromString(reading.slots)
         return self._slots
+
+    async def set_system_message(self, message: ChatMessage, tokens: int) -> None:
+        slots = await self.slots()
+        slots.system_message.CopyFrom(message)
+        slots.system_tokens = tokens
+        self.mark_changed()
 
     async def drop_system_message(self) -> None:
         slots = await self.slots()
@@ -109,152 +157,196 @@ class Draft:
             slots.system_tokens = 0
             self.mark_changed()
 
+    async def set_summary(self, summary: Summary, summarized_count: int) -> None:
+        """Store a summary, which stands for `summarized_count` of the stored messages."""
+        slots, data = await self.slots(), self.head.data
+        slots.summary.CopyFrom(summary)
+        slots.summary_tokens = estimate_text_tokens(summary.text)
+        data.summary_through, data.summarized_count = summary.through_sequence, summarized_count
+        self.mark_changed()
+
     async def drop_summary(self) -> None:
-        head = self.state.head
-        if head.summary_through:
+        data = self.head.data
+        if data.summary_through:
             slots = await self.slots()
             slots.ClearField("summary")
-            slots.summary_tokens = head.summary_through = head.summarized_count = 0
+            slots.summary_tokens = data.summary_through = data.summarized_count = 0
             self.mark_changed()
 
-    async def append(self, messages: Iterable[Incoming]) -> range:
-        """Add messages, and return the sequences that those of the log got."""
-        state, now, stamp = self.state, self.now, _random_bits(32)
-        first = sequence = state.head.issued_sequence + 1
+    def replace_slots(self, slots: Slots, summarized_count: int) -> None:
+        """Replace all slots at once, with their token counts, as a fork or an import does."""
+        data = self.head.data
+        self._slots = slots
+        data.summary_through = slots.summary.through_sequence
+        data.summarized_count = summarized_count
+        self.mark_changed()
+
+    # Adding to the log
+
+    async def append(self, messages: Iterable[Admitted]) -> range:
+        """Add messages, and return their sequences. A system message fills its slot instead."""
+        head, now, stamp = self.head, self.now, _random_bits(32)
+        first = sequence = head.data.issued_sequence + 1
         entries = []
-        for incoming in messages:
-            if incoming.message.role == ROLE_SYSTEM:
-                slots = await self.slots()
-                slots.system_message.CopyFrom(incoming.placed(0, now))
-                slots.system_tokens = incoming.tokens
+        for admitted in messages:
+            if admitted.message.role == ROLE_SYSTEM:
+                await self.set_system_message(admitted.placed(0, now), admitted.tokens)
             else:
-                body = incoming.placed(sequence, now).SerializeToString()
-                entries.append(Entry(sequence, incoming.flags, incoming.tokens, stamp, now, body))
+                body = admitted.placed(sequence, now).SerializeToString()
+                entries.append(Entry(sequence, admitted.flags, admitted.tokens, stamp, now, body))
                 sequence += 1
         self.add_entries(entries)
-        state.active_time = max(state.active_time, now)
+        head.active_time = max(head.active_time, now)
         self.mark_changed()
         return range(first, sequence)
 
     def add_entries(self, entries: Sequence[Entry]) -> None:
-        """Add messages that have their sequences, above all that were given out."""
+        """Add messages that already have sequences, ascending and above all given out so far."""
         if not entries:
             return
-        state, last = self.state, entries[-1]
-        head = state.head
-        if not head.message_count:
-            state.floor = entries[0].sequence
-        head.issued_sequence = head.last_sequence = last.sequence
-        head.last_stamp = last.stamp
-        head.message_count += len(entries)
+        head, last = self.head, entries[-1]
+        data = head.data
+        if not data.message_count:
+            head.floor = entries[0].sequence
+        data.issued_sequence = data.last_sequence = last.sequence
+        data.last_stamp = last.stamp
+        data.message_count += len(entries)
         for entry in reversed(entries):
             if entry.flags & STARTS_TURN:
-                head.turn_start = entry.sequence
+                data.turn_start = entry.sequence
                 break
         self._added += entries
 
+    def skip_sequences_through(self, sequence: int) -> None:
+        """Have the next message come after `sequence`, as if all up to it had been given out."""
+        head = self.head
+        head.data.issued_sequence = max(head.data.issued_sequence, sequence)
+        if not head.data.message_count:
+            head.floor = head.data.issued_sequence + 1
+
+    # Removing from the log, and editing it
+
     async def oldest_first(self) -> AsyncIterator[Entry]:
-        """Yield the log as it is now, if nothing but its oldest messages was removed."""
-        floor = self.state.floor
-        if self._stored:
-            last = self._erased[0][0] - 1 if self._erased else self.state.head.last_sequence
-            async for entry in self._stored.scan(floor - 1, last):
+        """Yield the log as the draft has it: the stored messages that remain, then the added ones.
+
+        This allows for `drop_oldest` and `drop_after`, but not for `drop` or `edit`.
+        """
+        floor = self.head.floor
+        if self._stored_log:
+            last = self._erased[0][0] - 1 if self._erased else self.head.data.last_sequence
+            async for entry in self._stored_log.scan(floor - 1, last):
                 yield entry
         for entry in self._added:
             if entry.sequence >= floor:
                 yield entry
 
     def drop_oldest(self, count: int, first_kept: int | None) -> None:
-        """Remove the `count` messages before `first_kept`, or all. This is no rewrite."""
-        state = self.state
-        head = state.head
-        state.floor = first_kept or head.issued_sequence + 1
-        head.message_count -= count
-        head.summarized_count = max(0, head.summarized_count - count)
-        if head.turn_start < state.floor:
-            head.turn_start = 0
-        if not head.message_count:
-            head.last_sequence = head.last_stamp = 0
+        """Remove the oldest `count` messages, by raising the floor to the sequence `first_kept`.
+
+        `first_kept` is None if no message is left. This is a trim and not a rewrite, so the summary
+        stays, and watchers need no new snapshot.
+        """
+        head = self.head
+        data = head.data
+        head.floor = first_kept or data.issued_sequence + 1
+        data.message_count -= count
+        data.summarized_count = max(0, data.summarized_count - count)
+        if data.turn_start < head.floor:
+            data.turn_start = 0
+        if not data.message_count:
+            data.last_sequence = data.last_stamp = 0
         self.mark_changed()
 
     async def drop_after(self, sequence: int) -> int:
-        """Remove all that follows a sequence, and return how many messages that was."""
-        head = self.state.head
-        if sequence >= max(head.last_sequence, head.summary_through):
+        """Remove every message after a sequence, and return how many there were."""
+        data = self.head.data
+        if sequence >= max(data.last_sequence, data.summary_through):
             return 0
-        await self.rewrite(sequence + 1)
-        if sequence < self.state.floor:
-            self.drop_oldest(count := head.message_count, None)
+        await self.mark_rewritten(sequence + 1)
+        if sequence < self.head.floor:
+            self.drop_oldest(count := data.message_count, None)
             return count
-        count = await self.stored.count(sequence, head.last_sequence)
+        count = await self.stored_log.count(sequence, data.last_sequence)
         if count:
-            self._erased.append((sequence + 1, head.last_sequence))
-            head.message_count -= count
-            await self._find_tail(sequence, set())
+            self._erased.append((sequence + 1, data.last_sequence))
+            data.message_count -= count
+            await self._find_newest(sequence, set())
         return count
 
     async def drop(self, sequences: Sequence[int]) -> None:
-        """Remove stored messages, given in ascending order."""
-        state, gone = self.state, set(sequences)
-        await self.rewrite(sequences[0])
-        if len(gone) == state.head.message_count:
-            self.drop_oldest(len(gone), None)
+        """Remove the messages with these sequences, which must be stored, in ascending order."""
+        head, removed = self.head, set(sequences)
+        await self.mark_rewritten(sequences[0])
+        if len(removed) == head.data.message_count:
+            self.drop_oldest(len(removed), None)
             return
-        state.head.message_count -= len(gone)
-        async for entry in self.stored.scan(0, state.head.last_sequence):
-            if entry.sequence not in gone:
-                state.floor = entry.sequence
+        head.data.message_count -= len(removed)
+        async for entry in self.stored_log.scan(0, head.data.last_sequence):
+            if entry.sequence not in removed:
+                head.floor = entry.sequence
                 break
-        self._erased += [(at, at) for at in sequences if at > state.floor]
-        await self._find_tail(state.head.last_sequence, gone)
+        # The rows below the new floor need not be listed, because `change` deletes them.
+        self._erased += [(at, at) for at in sequences if at > head.floor]
+        await self._find_newest(head.data.last_sequence, removed)
 
     async def edit(self, entry: Entry) -> None:
-        head = self.state.head
-        await self.rewrite(entry.sequence)
+        """Replace the stored message that has this entry's sequence."""
+        data = self.head.data
+        await self.mark_rewritten(entry.sequence)
         self._edited.append(entry)
         if entry.flags & STARTS_TURN:
-            head.turn_start = max(head.turn_start, entry.sequence)
-        elif head.turn_start == entry.sequence:
+            data.turn_start = max(data.turn_start, entry.sequence)
+        elif data.turn_start == entry.sequence:
             await self._find_turn_start(entry.sequence - 1, set())
 
-    async def rewrite(self, first_touched: int) -> None:
-        head = self.state.head
-        head.epoch = _random_bits(64)
+    async def mark_rewritten(self, first_touched: int) -> None:
+        """Start a new epoch, because the log changes from the sequence `first_touched` on.
+
+        A summary that covers a changed message could still quote it, so that summary is dropped.
+        """
+        data = self.head.data
+        data.epoch = _random_bits(64)
         self.mark_changed()
-        if first_touched <= head.summary_through:
+        if first_touched <= data.summary_through:
             await self.drop_summary()
 
-    async def _find_tail(self, through: int, gone: set[int]) -> None:
-        head = self.state.head
-        async for entry in self.stored.scan(0, through, newest_first=True):
-            if entry.sequence not in gone:
-                head.last_sequence, head.last_stamp = entry.sequence, entry.stamp
+    async def _find_newest(self, through: int, removed: set[int]) -> None:
+        """After a removal, point the head at the newest message and the newest turn that remain."""
+        data = self.head.data
+        async for entry in self.stored_log.scan(0, through, newest_first=True):
+            if entry.sequence not in removed:
+                data.last_sequence, data.last_stamp = entry.sequence, entry.stamp
                 break
-        if head.turn_start > through or head.turn_start in gone:
-            await self._find_turn_start(min(through, head.turn_start), gone)
+        if data.turn_start > through or data.turn_start in removed:
+            await self._find_turn_start(min(through, data.turn_start), removed)
 
-    async def _find_turn_start(self, through: int, gone: set[int]) -> None:
-        self.state.head.turn_start = 0
-        async for entry in self.stored.scan(0, through, newest_first=True):
-            if entry.flags & STARTS_TURN and entry.sequence not in gone:
-                self.state.head.turn_start = entry.sequence
+    async def _find_turn_start(self, through: int, removed: set[int]) -> None:
+        self.head.data.turn_start = 0
+        async for entry in self.stored_log.scan(0, through, newest_first=True):
+            if entry.flags & STARTS_TURN and entry.sequence not in removed:
+                self.head.data.turn_start = entry.sequence
                 return
 
+    # The result
+
     def change(self) -> Change | None:
-        """Return what there is to commit."""
-        before, state = self.before, self._live
+        """Return what the engine must commit, or None if there is nothing to store."""
+        before, head = self.before, self._head
         if not self._is_changed:
             return (
                 Change(self.key, before, before, receipts=self.receipts) if self.receipts else None
             )
-        after = state.record(_random_bits(63) | 1) if state else None
+        after = head.record(version=_random_bits(63) | 1) if head else None
         change = Change(self.key, before, after, erased=self._erased, receipts=self.receipts)
         if after:
-            change.added = [entry.row() for entry in self._added if entry[0] >= after.floor]
+            # A message that was added and then trimmed by the same draft is never stored.
+            change.added = [entry.row() for entry in self._added if entry.sequence >= after.floor]
             change.edited = [entry.row() for entry in self._edited]
             change.slots = None if self._slots is None else self._slots.SerializeToString()
         if before and (not after or after.log != before.log or after.floor != before.floor):
-            dead_through = Head.FromString(before.data).last_sequence
+            # Old rows have died: all of them if the conversation was deleted or created anew, and
+            # otherwise those below the new floor.
+            dead_through = HeadData.FromString(before.data).last_sequence
             if after and after.log == before.log:
                 dead_through = min(dead_through, after.floor - 1)
             if dead_through - before.floor >= _MOST_ROWS_ERASED:

@@ -1,53 +1,67 @@
-"""Reading more of a log than came with its head."""
+"""Reading a log in several steps, while others may be writing to it."""
 
 from collections.abc import AsyncIterator, Iterable
 from itertools import groupby
 
 from memorystore_server.engines.protocol import Engine, Row, Span
 from memorystore_server.model.etag import Etag
-from memorystore_server.model.head import State
+from memorystore_server.model.head import Head
 from memorystore_server.model.rows import STARTS_TURN, Entry, entries_of
-from memorystore_server.model.storage_pb2 import Head
+from memorystore_server.model.storage_pb2 import HeadData
 
-_FIRST_ROWS, _MOST_ROWS, _MAX_BYTES = 8, 1024, 4 << 20
+# Most scans stop after a few rows, so the first read is small and each further one is larger.
+_FIRST_READ_ROWS = 8
+_MOST_READ_ROWS = 1024
+_MOST_READ_BYTES = 4 << 20
 
 
 class Stale(Exception):
-    """The log was rewritten or trimmed since its head was read. Start again."""
+    """The conversation has changed since its head was read. Read the head again and start over."""
 
 
-class StoredLog:
-    """The log as it was in one state. Later appends are not seen and do no harm."""
+class LogReader:
+    """Reads a conversation's log as it was when `head` was read.
 
-    def __init__(self, engine: Engine, state: State) -> None:
+    An engine offers no transaction that spans several reads. So each read also fetches the current
+    head, and raises `Stale` if the log was rewritten or trimmed in the meantime. Appends do no
+    harm, because the reader stops at the newest message that `head` knew of.
+    """
+
+    def __init__(self, engine: Engine, head: Head) -> None:
         self._engine = engine
-        self._key = state.key
-        self._seen = state.etag
-        self._has_gaps = state.has_gaps
+        self._key = head.key
+        self._seen = head.etag
+        # Without gaps the sequences are consecutive, so most questions need no read at all.
+        self._has_gaps = head.has_gaps
 
     async def read(self, span: Span) -> list[Row]:
-        head, rows, _, _ = await self._engine.read(self._key, span)
-        if head is None or (Head.FromString(head.data).epoch, head.floor) != self._seen[:2]:
+        record, rows, _, _ = await self._engine.read(self._key, span)
+        if (
+            record is None
+            or record.floor != self._seen.floor
+            or HeadData.FromString(record.data).epoch != self._seen.epoch
+        ):
             raise Stale
         return rows
 
     async def scan(
         self, after: int, through: int, *, newest_first: bool = False
     ) -> AsyncIterator[Entry]:
-        """Yield the entries with `after < sequence <= through`, reading more as more are used."""
+        """Yield the entries with `after < sequence <= through`, reading them as they are needed."""
         after, through = max(after, self._seen.floor - 1), min(through, self._seen.sequence)
-        limit = _FIRST_ROWS
+        limit = _FIRST_READ_ROWS
         while after < through:
-            rows = await self.read(Span(after, through, limit, _MAX_BYTES, newest_first))
+            rows = await self.read(Span(after, through, limit, _MOST_READ_BYTES, newest_first))
             if not rows:
                 return
-            for entry in entries_of(rows):
+            entries = entries_of(rows)
+            for entry in entries:
                 yield entry
             if newest_first:
-                through = rows[-1][0] - 1
+                through = entries[-1].sequence - 1
             else:
-                after = rows[-1][0]
-            limit = min(limit * 4, _MOST_ROWS)
+                after = entries[-1].sequence
+            limit = min(limit * 4, _MOST_READ_ROWS)
 
     async def get(self, sequence: int) -> Entry | None:
         found = [entry async for entry in self.scan(sequence - 1, sequence)]
@@ -59,18 +73,20 @@ class StoredLog:
                 return True
         return False
 
-    async def among(self, sequences: Iterable[int]) -> list[int]:
-        """Return those of the sequences that are stored, in ascending order."""
+    async def stored_among(self, sequences: Iterable[int]) -> list[int]:
+        """Return those of the given sequences that are stored, in ascending order."""
         wanted = {at for at in sequences if self._seen.floor <= at <= self._seen.sequence}
         if not self._has_gaps:
             return sorted(wanted)
         found = []
-        for _, group in groupby(sorted(wanted), lambda at: at // _MOST_ROWS):
+        # Sequences that lie close together are checked by one scan, and the rest is skipped.
+        for _, group in groupby(sorted(wanted), lambda at: at // _MOST_READ_ROWS):
             near = list(group)
             found += [entry.sequence async for entry in self.scan(near[0] - 1, near[-1])]
         return [at for at in found if at in wanted]
 
     async def count(self, after: int, through: int) -> int:
+        """Count the messages with `after < sequence <= through`."""
         if not self._has_gaps:
             return max(0, min(through, self._seen.sequence) - max(after, self._seen.floor - 1))
         count = 0
@@ -78,24 +94,29 @@ class StoredLog:
             count += 1
         return count
 
-    async def nth(self, n: int, *, newest_first: bool = False) -> int:
-        """Return the sequence that has `n` messages between it and that end. It must exist."""
+    async def sequence_at(self, index: int, *, newest_first: bool = False) -> int:
+        """Return the sequence of the message at an index, where 0 is the oldest (or the newest).
+
+        The index must be below the log's message count.
+        """
         if not self._has_gaps:
-            return self._seen.sequence - n if newest_first else self._seen.floor + n
+            return self._seen.sequence - index if newest_first else self._seen.floor + index
         async for entry in self.scan(0, self._seen.sequence, newest_first=newest_first):
-            if (n := n - 1) < 0:
+            if (index := index - 1) < 0:
                 return entry.sequence
         raise Stale
 
     async def grew_from(self, etag: Etag) -> bool:
-        """Tell whether only appends and trims lie between that etag and this state."""
+        """Tell whether the log was only appended to and trimmed since it had an earlier etag."""
         seen = self._seen
         if etag.epoch != seen.epoch or etag.floor > seen.floor:
             return False
         if etag.sequence < seen.floor:
-            return True
+            return True  # All that the etag's holder has seen was trimmed since.
+        # An equal epoch is not yet proof. If the database was restored from a backup, the messages
+        # after the backup were lost, and others have taken their sequences in the same epoch. So
+        # check by its stamp that the newest message that the holder has seen is the stored one.
         if etag.sequence == seen.sequence:
             return etag.stamp == seen.stamp
-        # A restored backup has the epoch of the future that it lost, and reuses its sequences.
         entry = await self.get(etag.sequence)
         return entry is not None and entry.stamp == etag.stamp

@@ -7,43 +7,51 @@ from memorystore_server.store.draft import Draft
 from memorystore_server.store.store import Store
 
 _HEADS_PER_READ = 200
-# On a busy server, the share of time that removing data may take.
+# The share of a busy server's time that removing data may take.
 PURGE_SHARE = 0.3
 
 
 async def heads_oldest_first(
     store: Store, tenant: str, owner: str | None = None
 ) -> AsyncIterator[HeadRecord]:
-    """Yield every head, expired ones too. One that is written to meanwhile may come again."""
+    """Yield the heads of a tenant or an owner, expired ones too, the least recently active first.
+
+    A write moves its conversation to the end of this order. So a conversation that is written to
+    during the walk may come twice, but none is missed.
+    """
     after = None
     while True:
-        heads = await store.engine.list_heads(
+        records = await store.engine.list_heads(
             tenant, owner, after=after, newest_first=False, limit=_HEADS_PER_READ
         )
-        for head in heads:
-            yield head
-        if len(heads) < _HEADS_PER_READ:
+        for record in records:
+            yield record
+        if len(records) < _HEADS_PER_READ:
             return
-        after = Position(heads[-1].active_time, heads[-1].log)
+        after = Position(records[-1].active_time, records[-1].log)
 
 
 async def remove_if(store: Store, key: Key, is_due: Callable[[Draft, HeadRecord], bool]) -> bool:
-    """Remove a conversation if, at the moment of the commit, it is still due."""
+    """Remove a conversation if `is_due` holds, and tell whether it did.
 
-    async def decide(draft: Draft, _receipts: object) -> bool:
+    `is_due` is asked inside the write, about the head that the commit will replace. So a message
+    that arrives just before the removal is taken into account.
+    """
+
+    async def edit(draft: Draft, _receipts: object) -> bool:
         if draft.before is None or not is_due(draft, draft.before):
             return False
         draft.delete()
         return True
 
-    return await store.writer.submit(key, decide)
+    return await store.writes.submit(key, edit)
 
 
-async def remove_log(store: Store, key: Key, log: bytes) -> bool:
-    """Remove a conversation, but not one that has taken its id since."""
-    return await remove_if(store, key, lambda _, head: head.log == log)
+async def remove_log(store: Store, key: Key, log_id: bytes) -> bool:
+    """Remove the conversation with this log id, but not a new one that has reused its key."""
+    return await remove_if(store, key, lambda _, record: record.log == log_id)
 
 
 async def purge(store: Store) -> None:
-    """Remove the rows that deletions and trims have left behind."""
-    await store.pacer.repeat(store.engine.purge, PURGE_SHARE)
+    """Delete the dead rows that large deletions and trims have left in the database."""
+    await store.throttle.repeat(store.engine.purge, PURGE_SHARE)

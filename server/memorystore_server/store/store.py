@@ -1,29 +1,57 @@
-"""What the rules work with: an engine, the settings, a clock, and this process's queues."""
+"""The one object that every operation and background job is given."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from memorystore_server.config import Config
+from memorystore_server.engines import engine_for
 from memorystore_server.engines.protocol import Engine, HeadRecord
 from memorystore_server.model.access import Caller
 from memorystore_server.model.clock import Clock
-from memorystore_server.model.head import Policy, State
-from memorystore_server.store.throttle import Pacer
-from memorystore_server.store.watch_notifier import Signals
-from memorystore_server.store.write_queue import Writer
+from memorystore_server.model.head import Head
+from memorystore_server.model.policy import Policy
+from memorystore_server.store.throttle import Throttle
+from memorystore_server.store.watch_notifier import WatchNotifier
+from memorystore_server.store.write_queue import WriteQueue
 
 
 class Store:
+    """One process's handle on a database of conversations.
+
+    Reads go straight to `engine`, and writes go through `writes`. A store keeps nothing in memory
+    that it would trust over the database, so any number of processes can share one database.
+    """
+
     def __init__(self, engine: Engine, config: Config, clock: Clock | None = None) -> None:
         self.engine = engine
         self.config = config
         self.clock = clock or Clock()
+        # The policy of a conversation that has no settings of its own.
         self.defaults = Policy.default(config)
-        self.pacer = Pacer()
-        self.signals = Signals(engine, self.clock)
-        self.writer = Writer(self)
-        self.writer.on_commit.append(lambda draft, _change, _count: self.signals.wake(draft.key))
+        self.throttle = Throttle()
+        self.watchers = WatchNotifier(engine, self.clock)
+        self.writes = WriteQueue(engine, config, self.defaults, self.clock)
+        self.writes.on_commit.append(lambda draft, _change, _count: self.watchers.wake(draft.key))
 
-    def visible(self, caller: Caller, record: HeadRecord | None) -> State | None:
-        """Return a conversation as a caller may read it: None if it is unknown or has expired."""
-        state = State.if_live(record, self.defaults, self.clock.now())
-        if state:
-            caller.check_may_touch(state.owner)
-        return state
+    def live_head(self, record: HeadRecord | None) -> Head | None:
+        """Parse a stored head. Return None if the conversation is unknown or has expired."""
+        return Head.if_live(record, self.defaults, self.clock.now())
+
+    def visible_head(self, caller: Caller, record: HeadRecord | None) -> Head | None:
+        """Like `live_head`, but raise NOT_ALLOWED if the caller may not read the conversation."""
+        head = self.live_head(record)
+        if head:
+            caller.check_may_touch(head.owner)
+        return head
+
+
+@asynccontextmanager
+async def opened_store(config: Config) -> AsyncIterator[Store]:
+    """Open a database for a command that works on it directly, whether or not a server runs."""
+    store = Store(engine_for(config.db, config.engine_options()), config)
+    await store.engine.open()
+    try:
+        yield store
+    finally:
+        await store.writes.drain()
+        await store.engine.close()

@@ -33,8 +33,9 @@ from memorystore_server.formats.jsontext import (
     quote_if_set,
 )
 from memorystore_server.formats.media import media_part
+from memorystore_server.store.bulk import Heading
 from memorystore_server.transfer.foreign import Layout, parse_row
-from memorystore_server.transfer.records import BadRow, Heading
+from memorystore_server.transfer.records import BadRow
 from memorystore_server.transfer.tables import TableWriter, text_of
 
 _FORMAT = "ballerina"

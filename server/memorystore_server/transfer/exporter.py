@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memorystore_server.errors import SetupError
+from memorystore_server.store.bulk import Heading
 from memorystore_server.transfer import ballerina, jsonl, spring
-from memorystore_server.transfer.records import Heading, OnProgress, Row, Source, shown
+from memorystore_server.transfer.records import OnProgress, Source, SourceMessage, shown
 from memorystore_server.transfer.tables import TableWriter
 
 _TABLE_WRITERS: dict[str, Callable[[Path], TableWriter]] = {
@@ -21,6 +22,9 @@ _MESSAGES_PER_REPORT = 1000
 
 @dataclass
 class Exported:
+    """The totals of an export."""
+
+    # What the format cannot hold, such as "titles", and how many of each were left out.
     left_out: Counter[str]
     conversations: int = 0
     messages: int = 0
@@ -42,7 +46,7 @@ async def export(source: Source, path: Path, format: str, on_progress: OnProgres
                 if isinstance(record, Heading):
                     writer.begin(record)
                     exported.conversations += 1
-                elif isinstance(record, Row):
+                elif isinstance(record, SourceMessage):
                     writer.add(record.message)
                     exported.messages += 1
                     if not exported.messages % _MESSAGES_PER_REPORT:

@@ -1,4 +1,8 @@
-"""Reading the message table of another store, on SQLite or PostgreSQL."""
+"""Reading the message table of another product, such as Spring AI, on SQLite or PostgreSQL.
+
+All of them keep one message in each row, so one reader serves them all. Each product's module only
+describes its table, in a `Layout`.
+"""
 
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
@@ -7,16 +11,14 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.formats.jsontext import FormatError, Object, mend_surrogates, parse_object
-from memorystore_server.model.access import DEFAULT_TENANT
-from memorystore_server.model.clock import set_time
+from memorystore_server.store.bulk import DEFAULT_TENANT, Heading
 from memorystore_server.transfer.records import (
     EMPTY_KEY_ID,
     BadRow,
-    Heading,
     Record,
-    Row,
     Skip,
     Source,
+    SourceMessage,
     shown,
 )
 from memorystore_server.transfer.sql import Database, quoted
@@ -28,24 +30,27 @@ _OWNER_COLUMNS = {"conversation_id", "owner"}
 
 @dataclass(frozen=True)
 class Layout:
-    """A store's columns, in lower case, and how one of its rows becomes a message."""
+    """Describes another product's message table. The names of columns are in lower case."""
 
+    # The product's name, for people.
     title: str
+    # The column of the conversation's id.
     key: str
-    # The first of these that the table has orders a conversation.
+    # The column that orders a conversation's messages. Versions of a product may differ in it, so
+    # the first of these that the table has is used.
     order: tuple[str, ...]
     content: str
-    # Takes the content, the role and whether the row is its conversation's first.
+    # Makes a message from a row's content, its role, and whether it is its conversation's first.
     read: Callable[[str, str, bool], ChatMessage]
-    # The format under which the content, which `read` has parsed, is also kept as `native`.
+    # If set, each row's content is also stored as the message's `native`, under this format.
     native_format: str | None = None
     role: str | None = None
     time: str | None = None
-    # Times without a zone are the writer's local time, rather than UTC.
+    # Whether a time without a zone is the local time of the program that wrote it, and not UTC.
     has_local_times: bool = False
-    # The table in which applications keep owners.
+    # The name of a second table, which applications may add to give each conversation an owner.
     owners: str | None = None
-    # The endings of the names of the store's other tables, which are not imported.
+    # How the names of the product's other tables end. Their rows are counted but not imported.
     left_behind: tuple[str, ...] = ()
 
 
@@ -57,6 +62,8 @@ def parse_row(text: str) -> Object:
 
 
 class ForeignSource(Source):
+    """Yields the conversations of one such table. `zone` is the zone of its local times."""
+
     def __init__(
         self,
         database: Database,
@@ -100,9 +107,9 @@ class ForeignSource(Source):
                     is_readable = True
                     yield heading
             if order is None:
-                continue
+                continue  # This row came from the table of owners, and holds no message.
             self.done += 1
-            # SQLite lets a column hold anything.
+            # The order should be a number, but SQLite lets any column hold text, so it is quoted.
             label = order.decode(encoding, "replace")
             place = f"{self._order} {label if label.isdigit() else shown(label)}"
             try:
@@ -117,7 +124,9 @@ class ForeignSource(Source):
             except UnicodeDecodeError:
                 yield Skip(name, place, f"the message is not valid {encoding}")
             else:
-                yield Row(place, message, self._time(time), (format, text) if format else None)
+                yield SourceMessage(
+                    place, message, self._time(time), (format, text) if format else None
+                )
             is_first = False
 
     def _heading(
@@ -135,11 +144,11 @@ class ForeignSource(Source):
         if not key:
             self.notes[f"conversations with an empty key, now {shown(EMPTY_KEY_ID)}"] += 1
         if (created := self._time(time)) is not None:
-            set_time(conversation.create_time, created)
+            conversation.create_time.FromMicroseconds(created)
         return Heading(DEFAULT_TENANT, conversation)
 
     def _time(self, value: bytes | None) -> int | None:
-        """Read epoch milliseconds or ISO 8601."""
+        """Read a time in milliseconds since the epoch, or in ISO 8601, as microseconds."""
         if value is None:
             return None
         try:
@@ -172,21 +181,30 @@ class ForeignSource(Source):
         return count
 
     def _query(self) -> str:
-        """Select each conversation's row of owners, if it has one, and then its messages."""
+        """Build the one query that returns every row, grouped by conversation.
+
+        Conversations come in the order of their newest message. Each starts with one row from the
+        table of owners, if it is listed there, and its messages follow in order. The owner's row
+        has a NULL `label`. It holds the lowest and the highest owner, which differ if the table
+        gives the conversation several.
+        """
         layout, as_bytes = self._layout, self._database.as_bytes
         column = self._columns(self._table)
         order = column(self._order)
-        # Where each conversation is numbered by itself, only the time tells which is newer.
+        # An `id` rises through the whole table, so it also shows which conversation is newest.
+        # Any other order column counts within one conversation, and then the time must show that.
         recency = order if self._order == "id" else column(layout.time)
         nothing = as_bytes("''")
         rows = (
-            f"SELECT coalesce({as_bytes(column(layout.key))}, {nothing}) AS k, 1 AS kind,"
-            f" {order} AS place, {order if self._order == 'id' else self._database.row_id} AS tie,"
-            f" {recency} AS recency, {as_bytes('NULL')} AS o1, {as_bytes('NULL')} AS o2,"
+            f"SELECT coalesce({as_bytes(column(layout.key))}, {nothing}) AS conversation,"
+            f" 1 AS kind, {order} AS place,"
+            f" {order if self._order == 'id' else self._database.row_id} AS tie,"
+            f" {recency} AS recency,"
+            f" {as_bytes('NULL')} AS min_owner, {as_bytes('NULL')} AS max_owner,"
             f" coalesce({as_bytes(order)}, {nothing}) AS label,"
-            f" {as_bytes(column(layout.time))} AS t,"
-            f" coalesce({as_bytes(column(layout.role))}, {nothing}) AS r,"
-            f" {as_bytes(column(layout.content))} AS c FROM {quoted(self._table)}"
+            f" {as_bytes(column(layout.time))} AS written,"
+            f" coalesce({as_bytes(column(layout.role))}, {nothing}) AS speaker,"
+            f" {as_bytes(column(layout.content))} AS body FROM {quoted(self._table)}"
         )
         if owners := self._owners_table():
             column = self._columns(owners)
@@ -198,11 +216,13 @@ class ForeignSource(Source):
                 f" FROM {quoted(owners)} GROUP BY 1"
             )
         return (
-            f"SELECT k, o1, o2, label, t, r, c FROM ({rows}) AS found"
-            " ORDER BY max(recency) OVER (PARTITION BY k) NULLS FIRST, k, kind, place, tie"
+            "SELECT conversation, min_owner, max_owner, label, written, speaker, body"
+            f" FROM ({rows}) AS found ORDER BY max(recency) OVER (PARTITION BY conversation)"
+            " NULLS FIRST, conversation, kind, place, tie"
         )
 
     def _columns(self, table: str) -> Callable[[str | None], str]:
+        """Return a function that gives a column's quoted name, or NULL if the table lacks it."""
         names: dict[str | None, str] = {name.lower(): quoted(name) for name in self._tables[table]}
         return lambda name: names.get(name, "NULL")
 

@@ -1,4 +1,14 @@
-"""Our JSON Lines. Every line names its conversation, so a lost line sends no message astray."""
+"""MemoryStore's own export format, in JSON Lines.
+
+    {"format":"memorystore","version":1,"tenants":["acme"]}
+    {"tenant":"acme","conversation_id":"trip","conversation":{...},"next_sequence":2}
+    {"tenant":"acme","conversation_id":"trip","message":{...}}
+    {"end":true}
+
+Every line names its conversation. So if a conversation's first line is lost or damaged, its
+messages are reported, and are not added to the previous conversation, which may be another
+person's. The last line shows that the file was not cut short.
+"""
 
 import base64
 import json
@@ -14,12 +24,12 @@ from typing import Any, TypeVar
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 
-from memorystore.v1.conversation_pb2 import Conversation, Summary
+from memorystore.v1.conversation_pb2 import Conversation
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.errors import SetupError
 from memorystore_server.formats.jsontext import Object
-from memorystore_server.model.access import DEFAULT_TENANT
-from memorystore_server.transfer.records import BadRow, Heading, Record, Row, Skip, Source
+from memorystore_server.store.bulk import DEFAULT_TENANT, SLOT_NAMES, Heading
+from memorystore_server.transfer.records import BadRow, Record, Skip, Source, SourceMessage
 
 Proto = TypeVar("Proto", bound=Message)
 
@@ -27,21 +37,17 @@ FORMAT, VERSION = "memorystore", 1
 
 _MOST_HEADER_CHARACTERS = 1 << 24
 _MESSAGE_KEYS = {"tenant", "conversation_id", "message"}
-_HEADING_KEYS = {
-    "tenant",
-    "conversation_id",
-    "conversation",
-    "next_sequence",
-    "system_message",
-    "summary",
-}
+_HEADING_KEYS = {"tenant", "conversation_id", "conversation", "next_sequence", *SLOT_NAMES}
 _UTC_TIME = re.compile(r"([0-9-]{10}T[0-9:]{8})(?:\.([0-9]{1,9}))?Z")
-# JSON allows these raw, but editors break lines at some and terminals obey others.
+# JSON allows these characters unescaped, but editors take some of them for line breaks, and
+# terminals take others for commands. So they are escaped.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029]")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Writer:
+    """Writes an export. Call `begin` for each conversation, and `add` for each of its messages."""
+
     def __init__(self, path: Path, tenants: list[str]) -> None:
         self.left_out = Counter[str]()
         self._file = path.open("w", encoding="utf-8", newline="\n")
@@ -53,10 +59,9 @@ class Writer:
         self._key = {"tenant": heading.tenant, "conversation_id": conversation.id}
         conversation.ClearField("id")
         line = {"conversation": _to_json(conversation), "next_sequence": heading.next_sequence}
-        if heading.system_message:
-            line["system_message"] = _to_json(heading.system_message)
-        if heading.summary:
-            line["summary"] = _to_json(heading.summary)
+        for name in SLOT_NAMES:
+            if heading.slots.HasField(name):
+                line[name] = _to_json(getattr(heading.slots, name))
         self._write(self._key | line)
 
     def add(self, message: ChatMessage) -> None:
@@ -75,12 +80,15 @@ class Writer:
 
 @contextmanager
 def reading_jsonl(path: str) -> Iterator[Source]:
-    # A byte that is not UTF-8 becomes text that protobuf refuses, so it costs only its own line.
+    # With `surrogateescape`, a byte that is not UTF-8 does not stop the reading. It becomes a
+    # character that protobuf refuses, so only its own line is skipped.
     with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
         yield _Reader(path, file)
 
 
 class _Reader(Source):
+    """Reads an export. A line that cannot be read is reported as a `Skip`."""
+
     def __init__(self, path: str, file: TextIOWrapper) -> None:
         self._file, self._header_number = file, 1
         while (line := file.readline(_MOST_HEADER_CHARACTERS)).isspace():
@@ -109,10 +117,10 @@ class _Reader(Source):
             try:
                 line = _parse(text)
                 if "message" in line:
-                    yield Row(f"line {number}", self._message(line))
+                    yield SourceMessage(f"line {number}", self._message(line))
                 elif "conversation" in line:
                     yield self._heading(line)
-                elif line.get("format") == FORMAT:  # Exports that were joined.
+                elif line.get("format") == FORMAT:  # Several exports were joined, as by `cat`.
                     _check_version(line)
                     if not has_ended:
                         raise BadRow("the export before this line is cut short")
@@ -151,10 +159,9 @@ class _Reader(Source):
         heading = Heading(tenant, conversation, next_sequence=line.get("next_sequence", 0))
         if not isinstance(heading.next_sequence, int):
             raise BadRow("next_sequence must be a whole number")
-        if (fields := line.get("system_message")) is not None:
-            heading.system_message = _from_json(ChatMessage(), fields, "system_message")
-        if (fields := line.get("summary")) is not None:
-            heading.summary = _from_json(Summary(), fields, "summary")
+        for slot in SLOT_NAMES:
+            if (fields := line.get(slot)) is not None:
+                _from_json(getattr(heading.slots, slot), fields, slot).SetInParent()
         self._key = tenant, name
         return heading
 
@@ -180,7 +187,11 @@ def _check_keys(line: Object, known: set[str]) -> None:
 
 
 def _to_json(message: Message) -> Any:
-    """Return protobuf's JSON or, if that would lose fields of a later release, its bytes."""
+    """Return a message as protobuf's standard JSON.
+
+    A newer client may have stored fields that this release does not know, and JSON cannot hold
+    those. Such a message is returned as its protobuf bytes, in base64.
+    """
     data = message.SerializeToString(deterministic=True)
     message.DiscardUnknownFields()
     if message.ByteSize() < len(data):
@@ -205,13 +216,16 @@ def _from_json(message: Proto, value: Any, name: str) -> Proto:
         else:
             raise TypeError
     except (json_format.ParseError, DecodeError, TypeError, ValueError):
-        # protobuf's own words would quote the message.
+        # Protobuf's own error text is not passed on, because it would quote the message.
         raise BadRow(f"{name} is not a valid {message.DESCRIPTOR.full_name}") from None
     return message
 
 
 def _plain_message(given: Object) -> ChatMessage:
-    """Read what most messages are, several times faster than `json_format`. Raise on the rest."""
+    """Read an ordinary message with protobuf's constructor, several times faster than `ParseDict`.
+
+    For any other message this raises, and the caller falls back on `ParseDict`.
+    """
     fields = given.copy()
     time = _UTC_TIME.fullmatch(fields.pop("create_time", ""))
     if time is None or not _are_plain(fields.get("parts", ())):
@@ -224,7 +238,8 @@ def _plain_message(given: Object) -> ChatMessage:
 
 
 def _are_plain(parts: list[Object]) -> bool:
-    # The constructor decodes no base64, and of two kinds in one part it would drop one silently.
+    # The constructor would misread two things. It does not decode the base64 of media, and if a
+    # part has two kinds, it keeps one and drops the other without an error.
     for part in parts:
         if len(part) != 1 or "media" in part:
             return False

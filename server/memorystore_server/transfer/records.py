@@ -1,48 +1,37 @@
-"""What every source yields and every export takes: a heading, then its messages, and so on."""
+"""The stream that every source yields: a conversation's heading, its messages, the next heading."""
 
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from memorystore.v1.conversation_pb2 import Conversation, Summary
 from memorystore.v1.message_pb2 import ChatMessage
+from memorystore_server.store.bulk import Heading
 
-# The id of the conversation whose key was empty in another store.
+# Some stores allow a conversation whose key is empty. It is imported under this id.
 EMPTY_KEY_ID = "imported-empty-key"
 EXPIRED = "conversations left out because they have expired"
-_MOST_SHOWN = 600
+_MOST_SHOWN_CHARACTERS = 600
 
-# Told how much of the work is done, out of how much.
+# Called with how much of the work is done, and how much there is in all.
 OnProgress = Callable[[int, int], None]
 
 
-@dataclass
-class Heading:
-    """All of a conversation but its log."""
+class SourceMessage(NamedTuple):
+    """One message of the conversation whose heading came last."""
 
-    tenant: str
-    # Its id, owner, title, metadata and times, and only the settings that a caller set.
-    conversation: Conversation
-    system_message: ChatMessage | None = None
-    summary: Summary | None = None
-    # 0: the one after the last message's.
-    next_sequence: int = 0
-
-
-class Row(NamedTuple):
-    # How to find it in the source, such as "line 7".
+    # Where a person would find it in the source, such as "line 7".
     place: str
-    # ROLE_SYSTEM fills the slot. Without a sequence, it takes the next.
     message: ChatMessage
-    # Another store's time of it. Some rewrite their times, so this does not identify a message.
+    # The time that another store has for it, in microseconds. Some stores rewrite their times with
+    # each save, so this is kept apart from `message`, by which a repeated import recognises it.
     time: int | None = None
-    # The format and JSON of a `native` that the source has parsed, so that nothing parses it again.
+    # The format and the JSON that `message` was read from, if they are to be stored as its
+    # `native`. They are kept apart so that the loader does not parse the JSON a second time.
     native: tuple[str, str] | None = None
 
 
 class Skip(NamedTuple):
-    """Something that is not imported. The reason never quotes a message."""
+    """A part of the source that is not imported. The reason never quotes a message."""
 
     conversation_id: str | None
     place: str
@@ -55,22 +44,22 @@ class Skip(NamedTuple):
         return f"{', '.join(filter(None, (named, self.place)))}: {self.reason}"
 
 
-Record = Heading | Row | Skip
+Record = Heading | SourceMessage | Skip
 
 
 class BadRow(ValueError):
-    """A row cannot be read. The text never quotes it."""
+    """A row or a line of the source cannot be read. The error's text never quotes it."""
 
 
 class Source:
-    """Conversations that are read once, in the order of their last activity."""
+    """Something to read conversations from. It is read once, the least recently active first."""
 
     def __init__(self, description: str, tenants: list[str]) -> None:
         self.description = description
         self.tenants = tenants
-        # What the operator should know, and of how many rows or conversations it is true.
+        # Remarks for the operator, each with the number of rows or conversations that it concerns.
         self.notes = Counter[str]()
-        # In a unit of the source's own.
+        # For the progress bar. Each source counts in its own unit, such as rows or bytes.
         self.done = self.total = 0
 
     def records(self) -> AsyncGenerator[Record, None]:
@@ -78,5 +67,5 @@ class Source:
 
 
 def shown(text: str) -> str:
-    """Quote text from a source, so that a terminal shows it and obeys nothing in it."""
-    return repr(text[:_MOST_SHOWN]) + "…" * (len(text) > _MOST_SHOWN)
+    """Quote text from a source for a terminal, with its control characters escaped."""
+    return repr(text[:_MOST_SHOWN_CHARACTERS]) + "…" * (len(text) > _MOST_SHOWN_CHARACTERS)

@@ -1,4 +1,4 @@
-"""Finding out what a source is, and opening it."""
+"""Finding out what kind of source a path or URL names, and opening it."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from memorystore_server.errors import SetupError
 from memorystore_server.transfer import ballerina, langchain, openai_agents, spring
 from memorystore_server.transfer.foreign import ForeignSource
 from memorystore_server.transfer.jsonl import reading_jsonl
-from memorystore_server.transfer.own_store import StoreSource, reading_store, tenants_of
+from memorystore_server.transfer.own_store import reading_store
 from memorystore_server.transfer.records import Source, shown
 from memorystore_server.transfer.sql import Database, Sqlite, reading_postgres, reading_sqlite
 
@@ -36,6 +36,11 @@ _SCHEMA_OPTION = r"(?:currentSchema|search_path)(?:=|%3D)([^&]*)"
 async def opened_source(
     url: str, target: Config, *, table: str | None = None, zone: tzinfo | None = None
 ) -> AsyncIterator[Source]:
+    """Open the source of an import into `target`.
+
+    A file that is not a SQLite database is read as JSON Lines. In SQLite and PostgreSQL, the
+    tables' columns show whose store it is. Any other database can only be a MemoryStore.
+    """
     scheme, is_beside_target = scheme_of(url), is_same_database(url, target.db)
     async with AsyncExitStack() as resources:
         database: Database | None = None
@@ -60,10 +65,9 @@ async def opened_source(
         table = table or Config.table_name
         if is_beside_target and table.lower() == target.table_name.lower():
             raise _same_as_target()
-        # The target's user and password are not for this database.
+        # `--db-user` and its password belong to the target, and must not be sent to the source.
         config = replace(target, db=url, table_name=table, db_user=None, db_password=None)
-        store = await resources.enter_async_context(reading_store(config))
-        yield StoreSource(store, await tenants_of(store))
+        yield await resources.enter_async_context(reading_store(config))
 
 
 def is_same_database(one: str, other: str) -> bool:
@@ -74,7 +78,7 @@ def is_same_database(one: str, other: str) -> bool:
 
 
 def _address(url: str) -> tuple[str, list[str]]:
-    """Return the server, the database and any schema: what JDBC's and libpq's URLs share."""
+    """Reduce a URL to its server, database and schema, so that its spellings compare equal."""
     place, _, query = url.partition("?")
     return re.sub(r"^.*://(.*@)?", "", place), re.findall(_SCHEMA_OPTION, query)
 
@@ -92,7 +96,10 @@ def _is_sqlite(path: str) -> bool:
 def _choose(
     tables: dict[str, list[str]], wanted: str | None, target_table: str | None
 ) -> tuple[str, str]:
-    """Return the one table, or prefix of our tables, to import, and whose it is."""
+    """Choose the table to import, and return it with the kind of store that it belongs to.
+
+    For a MemoryStore, which has several tables, this is their common prefix.
+    """
     found = {}
     for name, columns in sorted(tables.items()):
         if kind := store_with(columns):

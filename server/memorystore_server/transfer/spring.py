@@ -13,8 +13,9 @@ from memorystore.v1.message_pb2 import (
     ROLE_USER,
     ChatMessage,
 )
+from memorystore_server.store.bulk import Heading
 from memorystore_server.transfer.foreign import Layout
-from memorystore_server.transfer.records import BadRow, Heading
+from memorystore_server.transfer.records import BadRow
 from memorystore_server.transfer.tables import TableWriter, text_of
 
 _ROLES = {"SYSTEM": ROLE_SYSTEM, "USER": ROLE_USER, "ASSISTANT": ROLE_ASSISTANT, "TOOL": ROLE_TOOL}

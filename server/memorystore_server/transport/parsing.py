@@ -1,4 +1,8 @@
-"""Requests from bytes. gRPC would answer INTERNAL to a bad one if it did the parsing."""
+"""Parsing a request from its protobuf bytes.
+
+gRPC could do this itself, but would answer a malformed request with INTERNAL, as if the server were
+at fault. Here it becomes INVALID_ARGUMENT.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,10 +18,12 @@ from memorystore_server.errors import invalid
 
 
 def parser_of(request: Descriptor) -> Callable[[bytes], Any]:
-    """Return a parser that reads a request as a field of another message.
+    """Return a function that parses one type of request.
 
-    Unknown fields are stored, and lie one level deeper in a response than in their request. One
-    that is nested right up to protobuf's limit would make its conversation unreadable.
+    Protobuf refuses messages that are nested too deeply. A chat message is stored with any fields
+    that the server does not know, and a window holds it one level deeper than the request did. So
+    a message nested right up to the limit could be stored but never read back. To refuse it, the
+    request is parsed one level deeper too: as the only field of an envelope message.
     """
     envelope = _envelope_of(request)
 
@@ -35,7 +41,7 @@ def parser_of(request: Descriptor) -> Callable[[bytes], Any]:
 
 @cache
 def _envelope_of(request: Descriptor) -> Any:
-    """Return a message type that on the wire is a `BytesValue` holding the request."""
+    """Define `message Envelope { Request request = 1; }`, which is encoded as a `BytesValue` is."""
     file = FileDescriptorProto(
         name=f"memorystore/envelopes/{request.name}.proto",
         package="memorystore.envelopes",

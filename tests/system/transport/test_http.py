@@ -8,7 +8,7 @@ from google.protobuf.json_format import ParseDict
 from memorystore.v1.memory_store_pb2 import ExportOwnerResponse
 from memorystore_server import running
 from memorystore_server.errors import StorageUnavailable
-from memorystore_server.transport.http import own_conversations
+from memorystore_server.operations import owners
 from tests.support.api import system, user
 from tests.system.auth.harness import Issuer, bearer, fetch
 
@@ -66,11 +66,12 @@ def test_a_server_without_credentials_serves_nobody(issuer, method):
 
 
 def test_a_download_that_fails_midway_does_not_look_whole(server, issuer, monkeypatch):
-    async def failing_export(*_):
+    async def failing_pages(*_):
         yield ExportOwnerResponse(conversation={"id": "first"})
         raise StorageUnavailable
 
-    monkeypatch.setattr(own_conversations, "export_owner", failing_export)
+    bearer(server, issuer.token()).chat(user("hello"))
+    monkeypatch.setattr(owners, "_pages_of", failing_pages)
     with closing(http.client.HTTPConnection(server.http_address, timeout=30)) as connection:
         connection.request("GET", PATH, headers={"Authorization": f"Bearer {issuer.token()}"})
         with pytest.raises((http.client.IncompleteRead, ConnectionError)):

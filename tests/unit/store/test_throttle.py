@@ -22,13 +22,13 @@ async def test_long_work_keeps_to_its_share_unless_the_server_is_known_to_be_qui
     monkeypatch.setattr(throttle, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     sleep = SimpleNamespace(sleep=lambda seconds: asyncio.sleep(0, pauses.append(seconds)))
     monkeypatch.setattr(throttle, "asyncio", sleep)
-    pacer = throttle.Pacer()
-    pacer.assumes_busy = assumes_busy
+    limiter = throttle.Throttle()
+    limiter.assumes_busy = assumes_busy
 
     async def step():
-        pacer.calls += calls_a_step
+        limiter.calls += calls_a_step
         return len(pauses) < 2
 
-    await pacer.repeat(step, share=0.25)
+    await limiter.repeat(step, share=0.25)
 
     assert pauses == [pause, pause]

@@ -1,50 +1,57 @@
-"""Starts a task for each conversation that a write takes past its capacity."""
+"""Deciding when to summarise, and trying again when that fails."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from memorystore_server.background.summarizer import material, model
+from memorystore_server.background.summarizer import transcript
+from memorystore_server.background.summarizer.chat_completion import ModelFailed, summarize
 from memorystore_server.background.summarizer.lease import Lease, Outdated
 from memorystore_server.engines.protocol import Change, Key
 from memorystore_server.errors import StoreError
 from memorystore_server.model.clock import SECOND
-from memorystore_server.model.head import State
+from memorystore_server.model.head import Head
 from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.store.draft import Draft
-from memorystore_server.store.log_reader import Stale, StoredLog
+from memorystore_server.store.log_reader import LogReader, Stale
 from memorystore_server.store.store import Store
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-_AT_ONCE = 4
-_MOST_FAILURES = 5  # Then it takes another write to try again.
-_LONGEST_NAP = 5.0
+_SUMMARIES_AT_ONCE = 4
+# After this many failures a conversation's task gives up, and the next write starts a new one.
+_MOST_FAILURES = 5
+# A task that waits for a lease looks again after this long, in case the lease was released early.
+_LONGEST_WAIT_SECONDS = 5.0
 
 
 class Summarizer:
+    """Follows this process's commits, and runs a task for each log that needs a summary."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._vacancies = asyncio.Semaphore(_SUMMARIES_AT_ONCE)
         self._tasks: dict[Key, asyncio.Task[None]] = {}
+        # Conversations that got messages while their task was running. Such a task must look once
+        # more before it ends, since those commits started no new task.
         self._written_meanwhile: set[Key] = set()
-        # Each is called after every attempt, with "saved", "failed" or "dropped".
+        # These are called after each attempt, with "saved", "failed" or "dropped".
         self.on_attempt: list[Callable[[str], None]] = []
 
     async def run(self) -> None:
         """Work until cancelled."""
-        self._store.writer.on_commit.append(self._consider)
+        self._store.writes.on_commit.append(self._start_if_due)
         try:
             await asyncio.Future()
         finally:
-            self._store.writer.on_commit.remove(self._consider)
+            self._store.writes.on_commit.remove(self._start_if_due)
             for task in self._tasks.values():
                 task.cancel()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    def _consider(self, draft: Draft, change: Change, _writes: int) -> None:
-        if draft.live and material.is_due(draft.live):
+    def _start_if_due(self, draft: Draft, change: Change, _writes: int) -> None:
+        if draft.live and transcript.is_due(draft.live):
             if draft.key not in self._tasks:
                 self._tasks[draft.key] = asyncio.create_task(self._work(draft.key))
             elif change.added:
@@ -60,8 +67,8 @@ class Summarizer:
                         return
                 except (Outdated, Stale):
                     self._report("dropped")
-                except (model.ModelFailed, StoreError) as error:
-                    log.warning("no summary of conversation %a: %s", key.id, error)
+                except (ModelFailed, StoreError) as error:
+                    logger.warning("no summary of conversation %a: %s", key.id, error)
                     self._report("failed")
                     failures += 1
         finally:
@@ -69,32 +76,32 @@ class Summarizer:
             self._written_meanwhile.discard(key)
 
     async def _step(self, key: Key) -> bool:
-        """Write one summary or wait a little for the turn to. Return False if none is due."""
+        """Write one summary, or wait a while for the lease. Return False if none is due."""
         store = self._store
-        async with self._turns:
-            head, _, slots, _ = await store.engine.read(key, slots=True)
-            state = State.if_live(head, store.defaults, now := store.clock.now())
-            if not state or not material.is_due(state):
+        async with self._vacancies:
+            record, _, slots, _ = await store.engine.read(key, slots=True)
+            head = Head.if_live(record, store.defaults, now := store.clock.now())
+            if not head or not transcript.is_due(head):
                 return False
-            if (wait := state.head.summary_work.not_before - now) <= 0:
-                return await self._summarize(state, Slots.FromString(slots).summary.text)
-        await asyncio.sleep(min(wait / SECOND, _LONGEST_NAP))
+            if (wait := head.data.summary_lease.not_before - now) <= 0:
+                return await self._summarize(head, Slots.FromString(slots).summary.text)
+        await asyncio.sleep(min(wait / SECOND, _LONGEST_WAIT_SECONDS))
         return True
 
-    async def _summarize(self, state: State, summary: str) -> bool:
+    async def _summarize(self, head: Head, summary: str) -> bool:
         store, max_tokens = self._store, self._store.config.summarizer_max_tokens
-        stored, after = StoredLog(store.engine, state), state.head.summary_through
-        if not (through := await material.next_end(stored, state, max_tokens)):
+        log, after = LogReader(store.engine, head), head.data.summary_through
+        if not (through := await transcript.next_end(log, head, max_tokens)):
             return False
-        lease = Lease(store, state, summary)
+        lease = Lease(store, head, summary)
         try:
-            async for transcript in material.transcripts(stored, after, through, max_tokens):
+            async for piece in transcript.transcripts(log, after, through, max_tokens):
                 await lease.cover_one_request()
-                summary = await model.summarize(store.config, summary, transcript)
+                summary = await summarize(store.config, summary, piece)
             await lease.save(summary, through)
         except BaseException as error:
             with suppress(Outdated, StoreError):
-                await lease.give_up(back_off=isinstance(error, model.ModelFailed))
+                await lease.give_up(back_off=isinstance(error, ModelFailed))
             raise
         self._report("saved")
         return True

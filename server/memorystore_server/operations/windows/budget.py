@@ -1,4 +1,4 @@
-"""What a caller's options allow."""
+"""The limits that a window must stay within."""
 
 import sys
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from memorystore_server.errors import invalid
 from memorystore_server.model.validation import check_at_least, check_format
 
 UNLIMITED = sys.maxsize
-DEFAULT_BYTES = 7 << 19  # 3.5 MiB
+# This leaves some room below 4 MiB, the largest message that a gRPC client accepts by default.
+DEFAULT_BYTES = int(3.5 * 2**20)
 MOST_BYTES = 64 << 20
 
 
@@ -24,6 +25,8 @@ def check_options(options: WindowOptions) -> None:
 
 
 class Budget(NamedTuple):
+    """The most that a window may hold of each. A limit that the caller left out is UNLIMITED."""
+
     messages: int
     turns: int
     tokens: int
@@ -31,6 +34,7 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, options: WindowOptions, capacity: int) -> "Budget":
+        """Read a request's limits. With none on messages, turns or tokens, `capacity` applies."""
         has = options.HasField
         messages = options.max_messages if has("max_messages") else UNLIMITED
         turns = options.max_turns if has("max_turns") else UNLIMITED
@@ -41,5 +45,5 @@ class Budget(NamedTuple):
         return cls(messages if turns else 0, turns, tokens, size)
 
     def holds(self, window: ContextWindow) -> bool:
-        """Check the two budgets that repairs and rendering add to."""
+        """Check a finished window's tokens and bytes, which repair and rendering can increase."""
         return window.token_count <= self.tokens and window.ByteSize() <= self.bytes

@@ -1,4 +1,17 @@
-"""Makes a stretch of the log one that providers accept: each call is followed by its result."""
+"""Repairing a window so that each tool call is directly followed by its result.
+
+Providers refuse any other order, but a log can hold one: a user types while a tool is running, or
+an agent crashes before it stores a result. With U for a user message, C1 for a call and R1 for its
+result, the repairs are:
+
+    log          window
+    C1 U R1      C1 R1 U      The result is moved.
+    C1 U         C1 R1 U      A stand-in result says that the call may still be running.
+    U R1         U            A result whose call is not in the window is left out.
+    U C1         U C1         A call at the very end stays open, for the agent to answer.
+
+Each repair adds a note to the window. The log itself is never changed.
+"""
 
 from dataclasses import dataclass, field
 
@@ -24,19 +37,23 @@ _NOTE_TEXTS = {
 
 
 def repair(entries: list[Entry], window: ContextWindow) -> tuple[int, int]:
-    """Add the entries to a window. Return their tokens, and how many of them it shows."""
+    """Add the entries to a window. Return the tokens added, and how many entries are shown."""
     if (added := _add_if_sound(entries, window)) is not None:
         return added
     window.ClearField("messages")
     repaired = [entry for entry in _Repair(window).run(entries) if entry.body]
     for entry in repaired:
         window.messages.add().MergeFromString(entry.body)
-    shown = {entry.sequence for entry in repaired} - {0}
+    shown = {entry.sequence for entry in repaired} - {0}  # A stand-in has the sequence 0.
     return sum(entry.tokens for entry in repaired), len(shown)
 
 
 def _add_if_sound(entries: list[Entry], window: ContextWindow) -> tuple[int, int] | None:
-    """The usual case, in one pass: each call has an id, and its result follows its response."""
+    """The fast path of `repair`: add entries as they are, or return None if any may need repair.
+
+    The entries are sound if each call has an id of its own, and all the calls of a response are
+    answered directly after that response.
+    """
     add, tokens, previous_flags = window.messages.add, 0, 0
     waiting: set[str] = set()
     for _, flags, cost, _, _, body in entries:
@@ -64,14 +81,17 @@ def _add_if_sound(entries: list[Entry], window: ContextWindow) -> tuple[int, int
 
 @dataclass(eq=False)
 class _Step:
+    """One model response and what follows it, in the order in which the window will show them."""
+
     response: list[Entry] = field(default_factory=list)
     results: list[Entry] = field(default_factory=list)
     # What comes after the results and before the next response.
     rest: list[Entry] = field(default_factory=list)
 
     def add_results(self, entry: Entry) -> None:
-        # Calls of one id are answered in order, so these must not overtake a message's results
-        # that stayed with its text.
+        # `rest` may begin with a user message that holds results and then text. Several calls can
+        # share an id, and are then paired with results by order. So that message is split, and its
+        # results stay ahead of the later ones that are added here.
         if self.rest and self.rest[0].flags & HAS_RESULTS:
             mixed, message = self.rest[0], self.rest[0].message()
             results = [part for part in message.parts if part.HasField("tool_result")]
@@ -81,9 +101,12 @@ class _Step:
 
 
 class _Repair:
+    """The slow path of `repair`. It sorts entries into steps, and each result into its call's."""
+
     def __init__(self, window: ContextWindow) -> None:
         self._window = window
         self._steps = [_Step()]
+        # Each open call is remembered with its step and its message's sequence.
         self._calls = OpenCalls[tuple[_Step, int, ToolCall]]()
 
     def run(self, entries: list[Entry]) -> list[Entry]:
@@ -104,7 +127,9 @@ class _Repair:
         (step.response if entry.flags & IS_ASSISTANT else step.rest).append(entry)
 
     def _pair(self, entry: Entry) -> None:
+        """Record a message's calls, and put each of its results into the step of its call."""
         message, current = entry.message(), self._steps[-1]
+        # The message's results, by the step that called for them. None holds those with no call.
         results: dict[_Step | None, list[Part]] = {}
         others: list[Part] = []
         is_in_order = not entry.flags & IS_ASSISTANT
@@ -137,6 +162,7 @@ class _Repair:
             self._keep_in_place(_piece(entry, message, others, message.role))
 
     def _stand_in(self) -> None:
+        """Report each unanswered call, and give it a stand-in result if anything follows it."""
         newest = next((s for s in reversed(self._steps) if s.response or s.rest), None)
         for step, sequence, call in self._calls.unanswered():
             self._window.pending_tool_call_ids.append(call.id)
@@ -154,7 +180,10 @@ class _Repair:
 
 
 def _piece(entry: Entry, whole: ChatMessage, parts: list[Part], role: int) -> Entry:
-    """Return some parts of a message. Its native form and its count describe only the whole."""
+    """Return some parts of a message as a message of their own.
+
+    `native` and `token_count` describe the whole message, so the piece has neither.
+    """
     piece = ChatMessage(
         sequence=whole.sequence,
         id=whole.id,

@@ -1,4 +1,16 @@
-"""Where a window starts. A cut is the index of the first entry that it keeps."""
+"""Choosing where a window starts.
+
+A window is the longest run of whole turns, up to the newest message, that fits the budget. If even
+the newest turn is too long, the window holds that turn's user message (its "opener") and as many
+of its newest steps as fit. With U for a user message, A for an assistant message, C for one that
+calls a tool and R for the tool's result:
+
+    log               U A   U A   U C R C R A
+    max_messages=8          U A   U C R C R A
+    max_messages=4                U     C R A
+
+In this module, a "cut" is the index of the first entry that a window keeps.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -13,7 +25,8 @@ from memorystore.v1.window_pb2 import (
 from memorystore_server import formats
 from memorystore_server.engines.protocol import Row
 from memorystore_server.model.admission import tokens_of
-from memorystore_server.model.head import State
+from memorystore_server.model.head import Head
+from memorystore_server.model.rounding import round_up
 from memorystore_server.model.rows import (
     HAS_CALLS,
     HAS_REASONING,
@@ -23,33 +36,39 @@ from memorystore_server.model.rows import (
     Entry,
     entries_of,
 )
-from memorystore_server.model.storage_pb2 import Head, Slots
+from memorystore_server.model.storage_pb2 import HeadData, Slots
 from memorystore_server.operations.windows.budget import Budget
 from memorystore_server.operations.windows.repair import repair
 
-_NO_HEAD = Head()
+_NO_HEAD = HeadData()
+# No model writes more messages than this in one response; see `_step_starts`.
 _LONGEST_RESPONSE = 64
 
 
 class Selection:
-    """Chooses a window from the newest rows of a log, which come newest first."""
+    """Chooses a window from the newest rows of a log, given newest first.
+
+    It does no I/O. Where the rows that it was given are not enough, it says so, and `read_window`
+    reads more.
+    """
 
     def __init__(
         self,
-        state: State | None,
+        head: Head | None,
         rows: list[Row],
         slots: bytes,
         options: WindowOptions,
         budget: Budget,
     ) -> None:
-        self._head = head = state.head if state else _NO_HEAD
+        self._head = data = head.data if head else _NO_HEAD
         self._options = options
         self._budget = budget
-        self._slots = Slots.FromString(slots if state else b"")
+        self._slots = Slots.FromString(slots if head else b"")
         if options.omit_system_message:
             self._slots.ClearField("system_message")
             self._slots.system_tokens = 0
-        self._total = head.message_count - head.summarized_count
+        # How many messages the window could hold at most. The summary stands for the others.
+        self._total = data.message_count - data.summarized_count
         self._entries = entries = entries_of(reversed(rows[: self._total]))
         self._is_whole_log = len(entries) == self._total
         # The newest turn's user message, if the rows do not reach back to it.
@@ -58,6 +77,7 @@ class Selection:
             self._entries = [self._filtered(entry) for entry in entries]
 
     def unread_turn_start(self) -> int:
+        """Return the sequence of the newest turn's opener if it is older than the rows, or 0."""
         start = self._head.turn_start
         if self._entries and self._head.summary_through < start < self._entries[0].sequence:
             return start
@@ -66,13 +86,18 @@ class Selection:
     def set_opener(self, entry: Entry | None) -> None:
         self._opener = entry and self._filtered(entry)
 
-    def has_spent_its_turns(self) -> bool:
-        """Tell whether older rows can belong to the window only if none of them starts a turn."""
+    def has_enough_turns(self) -> bool:
+        """Tell whether the rows hold the starts of exactly as many turns as the budget allows.
+
+        Older rows then belong to the window only if none of them starts a turn, as when the log
+        opens with an assistant's greeting.
+        """
         if self._is_whole_log or self._budget.turns > len(self._entries):
             return False
         return sum(entry.flags & STARTS_TURN for entry in self._entries) == self._budget.turns
 
     def look_no_further(self) -> None:
+        """Choose from the rows at hand, because no older row can belong to the window."""
         messages = min(self._budget.messages, len(self._entries))
         self._budget = self._budget._replace(messages=messages)
 
@@ -88,14 +113,17 @@ class Selection:
         if not first and not self._is_whole_log and len(entries) < budget.messages:
             return False
         cuts = [at for at in range(first, len(entries)) if entries[at].flags & STARTS_TURN]
-        if not first and self._is_whole_log:
+        if not first and self._is_whole_log:  # All fits, so the log may start in any way.
             cuts.insert(0, 0)
         if cuts and self._fill_largest(window, [], cuts):
             return True
         return self._fill_from_newest_turn(window)
 
     def _fill_from_newest_turn(self, window: ContextWindow) -> bool:
-        """The newest turn does not fit: keep its user message and its newest steps."""
+        """Keep the opener and the newest steps of a turn that does not fit as a whole.
+
+        The newest step is kept even if it does not fit, and the window then says `over_budget`.
+        """
         entries = self._entries
         opener, start = [self._opener] if self._opener else [], 0
         for at, entry in enumerate(entries):
@@ -107,7 +135,9 @@ class Selection:
             return False
         first = max(start, self._first_that_fits(opener))
         if not first and not is_whole_turn and entries[0].flags & IS_ASSISTANT:
-            return False  # Only the row before it tells whether a step starts there.
+            # The oldest row would fit, but it may be the middle of a model's response. Only the row
+            # before it can tell.
+            return False
         if not cuts:  # The model has not answered yet.
             cuts = list(range(start, len(entries))) or [start]
         fitting = [cut for cut in cuts if cut >= first]
@@ -116,6 +146,7 @@ class Selection:
         return True
 
     def _first_that_fits(self, opener: Sequence[Entry]) -> int:
+        """Return the earliest cut that the budget allows, judging by the rows' headers alone."""
         messages, turns, tokens, size = self._budget
         tokens -= self._slots.system_tokens + self._slots.summary_tokens
         for entry in opener:
@@ -132,7 +163,11 @@ class Selection:
         return oldest
 
     def _fill_largest(self, window: ContextWindow, opener: list[Entry], cuts: list[int]) -> bool:
-        """Fill in the largest window that still fits once it is repaired and rendered."""
+        """Fill in the largest window that still fits once it is repaired and rendered.
+
+        The first cut nearly always fits. If it does not, a binary search finds the first that does.
+        If none does, the smallest window is filled in and the result is False.
+        """
 
         def fits(cut: int) -> bool:
             self._assemble(window, opener + self._entries[cut:])
@@ -140,15 +175,20 @@ class Selection:
 
         if fits(self._anchored(cuts)):
             return True
-        return fits(self._anchored(cuts[bisect_left(cuts, True, hi=len(cuts) - 1, key=fits) :]))
+        first_fitting = bisect_left(cuts, True, hi=len(cuts) - 1, key=fits)
+        return fits(self._anchored(cuts[first_fitting:]))
 
     def _anchored(self, cuts: list[int]) -> int:
-        """Return the first cut at or after the next multiple of the stride."""
+        """Return the first of the cuts or, with a `stride`, one that stays put for a while.
+
+        A provider's prompt cache hits only while the window starts at the same message. With a
+        stride of 10, the window starts at the first cut from sequence 1, 11, 21 and so on, so its
+        start moves about once in ten messages and not with every turn.
+        """
         stride, entries = self._options.stride, self._entries
         if not stride or len(cuts) == 1 or (cuts[0] == 0 and self._is_whole_log):
             return cuts[0]
-        anchor = entries[cuts[0]].sequence
-        anchor += -(anchor - 1) % stride
+        anchor = round_up(entries[cuts[0]].sequence - 1, stride) + 1
         return next((cut for cut in cuts if entries[cut].sequence >= anchor), cuts[0])
 
     def _assemble(self, window: ContextWindow, entries: list[Entry]) -> None:
@@ -166,7 +206,7 @@ class Selection:
             formats.render_window(format, window, emptied)
 
     def _filtered(self, entry: Entry) -> Entry:
-        """Apply the reasoning filter. An entry of which nothing is left has no body."""
+        """Apply the reasoning filter. A message that held only reasoning gets an empty body."""
         filter = self._options.reasoning
         if entry.flags & HAS_REASONING and (
             filter == REASONING_FILTER_NONE
@@ -180,10 +220,17 @@ class Selection:
 
 
 def _step_starts(entries: list[Entry], start: int, knows_what_precedes: bool) -> list[int]:
-    """Return where each model response begins.
+    """Return the cuts from `start` on at which a model's response begins.
 
-    Assistant messages in a row are one response, unless they are all plain or more than any model
-    writes at once: a conversation among agents alone would otherwise be a single step without end.
+    Some APIs store one response as several assistant messages in a row, such as reasoning and then
+    two calls. A provider refuses a part of such a response, so the run gets one cut, at its start.
+
+    But when agents talk to each other, every message is an assistant's, and the whole log would be
+    one response that no budget could shorten. So two kinds of run are divided. A run that holds no
+    call, result or reasoning may be cut before any message. A run of more than 64 messages may be
+    cut where `_cuts_within` allows.
+
+    Unless `knows_what_precedes`, the first entry is no cut, as its response may have begun earlier.
     """
     starts = []
     indexes = range(start, len(entries))
@@ -197,7 +244,11 @@ def _step_starts(entries: list[Entry], start: int, knows_what_precedes: bool) ->
 
 
 def _cuts_within(entries: list[Entry], run: list[int]) -> list[int]:
-    """Return the places after a finished text, where no call is parted from what it needs."""
+    """Return the cuts inside a very long run of assistant messages that are safe to make.
+
+    A cut follows a message that ends in text, so that reasoning stays with what it led to. It does
+    not come directly before a call, nor between a call and the results that follow the run.
+    """
     is_answered = run[-1] + 1 < len(entries) and entries[run[-1] + 1].flags & HAS_RESULTS
     cuts = []
     for before, at in pairwise(run):

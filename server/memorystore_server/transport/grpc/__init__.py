@@ -1,0 +1,1 @@
+"""The gRPC port, which serves every RPC of the contract."""

@@ -1,28 +1,35 @@
-"""The gRPC port: the service, with standard health and reflection beside it."""
+"""Starting and stopping the gRPC server."""
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from memorystore_server.config import Config
+from memorystore_server.contract import SERVICE
 from memorystore_server.errors import SetupError
 from memorystore_server.transport.addresses import Address, listening_sockets
+from memorystore_server.transport.dispatch import Dispatcher
 from memorystore_server.transport.grpc.reflection import enable_reflection
-from memorystore_server.transport.grpc.service import SERVICE, Service
+from memorystore_server.transport.grpc.service import service_handler
 from memorystore_server.transport.tls import Tls
 
+# How long calls in progress may take to finish when the server stops.
 _DRAIN_SECONDS = 10
 
 
 class GrpcPort:
-    def __init__(self, config: Config, service: Service) -> None:
+    """Serves MemoryStore, and gRPC's standard health and reflection services, on `--listen`."""
+
+    def __init__(self, config: Config, dispatcher: Dispatcher) -> None:
         self._config = config
-        self._service = service
+        self._dispatcher = dispatcher
         self._health = health.aio.HealthServicer()
         self._server = server = grpc.aio.server(
             options=[
-                # Or a second server would silently take half of this one's calls.
+                # gRPC shares its port by default, so a second server that was started by mistake
+                # would silently get half of the calls. Only workers are meant to share one.
                 ("grpc.so_reuseport", int(config.workers > 1)),
-                # Above the write limit, so that a write somewhat too large is told which limit.
+                # gRPC refuses a larger request with a bare error. This lies well above the write
+                # limit, so that most oversized writes get our error, which names the flag to raise.
                 (
                     "grpc.max_receive_message_length",
                     min(4 * config.max_write_bytes + (4 << 20), 2**31 - 1),
@@ -32,14 +39,15 @@ class GrpcPort:
                 ("grpc.keepalive_time_ms", 60_000),
             ]
         )
-        server.add_generic_rpc_handlers([service.handler()])
+        server.add_generic_rpc_handlers([service_handler(dispatcher)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         enable_reflection(server, SERVICE.full_name, health.SERVICE_NAME)
 
     async def start(self, tls: Tls | None) -> str:
         """Start to serve, and return the address, with the port that was chosen for port 0."""
         address = Address.parse("--listen", self._config.listen)
-        # gRPC's own error names no cause, and it is content with any one of a host's addresses.
+        # Try the port first. gRPC does not say why it cannot listen, and it reports success if it
+        # got just one of a host name's addresses.
         for probe in listening_sockets(address, shared=self._config.workers > 1):
             probe.close()
         try:
@@ -61,5 +69,5 @@ class GrpcPort:
 
     async def stop(self) -> None:
         await self._health.enter_graceful_shutdown()
-        self._service.end_streams()
+        self._dispatcher.end_streams()
         await self._server.stop(_DRAIN_SECONDS)

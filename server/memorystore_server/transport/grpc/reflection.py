@@ -7,7 +7,11 @@ from grpc_reflection.v1alpha import reflection
 
 
 class _PoolWithMethods:
-    """ghz asks for the file of a method, which protobuf's own pool does not find."""
+    """Protobuf's default descriptor pool, able to look up a method's name too.
+
+    ghz asks reflection which file defines a method. Protobuf's `FindFileContainingSymbol` finds
+    services and messages, but not methods.
+    """
 
     def __getattr__(self, name: str) -> Any:
         return getattr(descriptor_pool.Default(), name)

@@ -1,21 +1,21 @@
-"""`/api/me/conversations`. The owner is the token's subject, and nothing else is read."""
+"""`/api/me/conversations`, where end users download or erase their own conversations.
+
+The two routes are ExportOwner and EraseOwner with an empty request. So the owner is always the
+subject of the caller's JWT, and nothing in the URL or the body can name another.
+"""
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, contextmanager
 from typing import Any
 
 from aiohttp import web
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from grpc import StatusCode
 
 from memorystore.v1 import memory_store_pb2 as api
-from memorystore_server.auth import Credentials
-from memorystore_server.errors import Reason, StoreError
-from memorystore_server.model.access import Caller
-from memorystore_server.operations.owners import erase_owner, export_owner
-from memorystore_server.store.store import Store
-from memorystore_server.transport.grpc.statuses import overloaded
+from memorystore_server.transport.dispatch import Call, Dispatcher
+from memorystore_server.transport.failures import CallFailed
 
 _DOWNLOAD_HEADERS = {
     "Content-Type": "application/json",
@@ -26,71 +26,83 @@ _DOWNLOAD_HEADERS = {
 
 
 class OwnConversations:
-    def __init__(self, store: Store, credentials: Credentials) -> None:
-        self._store = store
-        self._credentials = credentials
-        self._calls = 0
+    """The handlers of the two routes."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
 
     async def erase(self, request: web.Request) -> web.Response:
-        caller = await self._end_user(request)
-        with self._counted():
-            erased = await erase_owner(self._store, caller, api.EraseOwnerRequest())
+        erased = await self._dispatcher.unary(_call(request, "EraseOwner", api.EraseOwnerRequest()))
         return web.json_response({"deleted": erased.conversation_count})
 
     async def download(self, request: web.Request) -> web.StreamResponse:
-        caller = await self._end_user(request)
-        response = web.StreamResponse(headers=_DOWNLOAD_HEADERS)
-        pages = export_owner(self._store, caller, api.ExportOwnerRequest())
+        response, document = web.StreamResponse(headers=_DOWNLOAD_HEADERS), _JsonDocument()
+
+        async def write(text: str) -> None:
+            try:
+                await response.prepare(request)
+                await response.write(text.encode())
+            except ConnectionError:
+                raise CallFailed(StatusCode.CANCELLED, "the caller has hung up") from None
+
+        async def send(page: api.ExportOwnerResponse) -> None:
+            if text := await asyncio.to_thread(document.add, page):
+                await write(text)
+
         try:
-            with self._counted():
-                async with aclosing(_as_json(pages)) as pieces:
-                    async for piece in pieces:
-                        await self._end_user(request)  # The token may have expired meanwhile.
-                        await response.prepare(request)
-                        await response.write(piece.encode())
-        except Exception:
-            # It is too late for a status. A cut connection tells that the file is not whole.
+            call = _call(request, "ExportOwner", api.ExportOwnerRequest())
+            await self._dispatcher.download(call, send)
+            await write(document.end())
+        except CallFailed:
+            # Once the status 200 has been sent, only a cut connection can tell the caller that the
+            # file is incomplete.
             if response.prepared and request.transport:
                 request.transport.abort()
             raise
         return response
 
-    async def _end_user(self, request: web.Request) -> Caller:
-        found = request.headers.getall("Authorization", [])
-        caller = await self._credentials.identify(found[0] if len(found) == 1 else "")
-        if caller.user is None:
-            raise StoreError(Reason.NOT_ALLOWED, "this route takes an end user's token, not a key")
-        return caller
 
-    @contextmanager
-    def _counted(self) -> Iterator[None]:
-        if self._calls >= self._store.config.max_calls:
-            raise overloaded("calls", "--max-calls")
-        self._calls += 1
-        try:
-            yield
-        finally:
-            self._calls -= 1
+def _call(request: web.Request, rpc: str, message: Message) -> Call:
+    def read_headers() -> list[tuple[str, str]]:
+        return [(name.lower(), value) for name, value in request.headers.items()]
+
+    return Call("http", rpc, message, read_headers, end_users_only=True)
 
 
-async def _as_json(pages: AsyncIterator[api.ExportOwnerResponse]) -> AsyncGenerator[str]:
-    """Join the pages of each conversation into one object, holding only one page at a time."""
-    current, has_messages = None, False
-    async for page in pages:
-        fields, messages = await asyncio.to_thread(_render, page)
-        identity = page.conversation.id, page.conversation.create_time.ToMicroseconds()
-        if identity != current:
-            before = "]},\n" if current else '{"conversations": [\n'
-            current, has_messages = identity, bool(messages)
-            yield f'{before}{{{fields}, "messages": [{messages}'
-        elif messages:
-            yield f", {messages}" if has_messages else messages
-            has_messages = True
-    yield "]}\n]}\n" if current else '{"conversations": []}\n'
+class _JsonDocument:
+    """Writes the pages of an export as one JSON document, without holding more than one page.
+
+        {"conversations": [
+        {"conversation": {...}, "system_message": {...}, "messages": [...]},
+        ...
+        ]}
+
+    A long conversation comes in several pages, which are joined into one object here.
+    """
+
+    def __init__(self) -> None:
+        # The id and the creation time of the conversation whose object is still open.
+        self._current: tuple[str, int] | None = None
+        self._has_messages = False
+
+    def add(self, page: api.ExportOwnerResponse) -> str:
+        """Return the text that this page adds to the document."""
+        fields: dict[str, Any] = MessageToDict(page, preserving_proto_field_name=True)
+        messages = _without_brackets(fields.pop("messages", []))
+        conversation = page.conversation.id, page.conversation.create_time.ToMicroseconds()
+        if conversation != self._current:
+            before = "]},\n" if self._current else '{"conversations": [\n'
+            self._current, self._has_messages = conversation, bool(messages)
+            return f'{before}{{{_without_brackets(fields)}, "messages": [{messages}'
+        if not messages:
+            return ""
+        separator = ", " if self._has_messages else ""
+        self._has_messages = True
+        return separator + messages
+
+    def end(self) -> str:
+        return "]}\n]}\n" if self._current else '{"conversations": []}\n'
 
 
-def _render(page: api.ExportOwnerResponse) -> tuple[str, str]:
-    """Return the page's other fields and its messages, each without its brackets."""
-    fields: dict[str, Any] = MessageToDict(page, preserving_proto_field_name=True)
-    messages = json.dumps(fields.pop("messages", []), ensure_ascii=False)
-    return json.dumps(fields, ensure_ascii=False)[1:-1], messages[1:-1]
+def _without_brackets(value: list[Any] | dict[str, Any]) -> str:
+    return json.dumps(value, ensure_ascii=False)[1:-1]

@@ -1,4 +1,4 @@
-"""The HTTP port: metrics, health, and an end user's own conversations."""
+"""Starting and stopping the HTTP server, and its routes."""
 
 import logging
 
@@ -6,19 +6,22 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from memorystore_server.auth import Credentials
-from memorystore_server.errors import Reason, StoreError
+from memorystore_server.config import Config
+from memorystore_server.errors import Reason
 from memorystore_server.monitoring.metrics import Metrics
 from memorystore_server.monitoring.readiness import Readiness
-from memorystore_server.store.store import Store
 from memorystore_server.transport.addresses import Address, listening_sockets
-from memorystore_server.transport.grpc.statuses import log_fault
+from memorystore_server.transport.dispatch import Dispatcher
+from memorystore_server.transport.failures import failure_of
 from memorystore_server.transport.http.own_conversations import OwnConversations
 from memorystore_server.transport.tls import Tls
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-_DRAIN_SECONDS = 5  # aiohttp waits this long twice.
+# When the server stops, aiohttp waits this long for requests to finish, and as long again after it
+# has asked them to end.
+_DRAIN_SECONDS = 5
+# The HTTP status of a failed call. Every other reason is the caller's mistake, and gets 400.
 _STATUSES = {
     Reason.INVALID_CREDENTIAL: 401,
     Reason.NOT_ALLOWED: 403,
@@ -28,21 +31,27 @@ _STATUSES = {
 }
 
 
-class _Unlogged(logging.LoggerAdapter[logging.Logger]):
-    """aiohttp would log each malformed request, with its headers. Handlers log their own faults."""
+class _SilentLogger(logging.LoggerAdapter[logging.Logger]):
+    """Keeps aiohttp from logging malformed requests, whose headers may hold a credential."""
 
     def isEnabledFor(self, level: int) -> bool:
         return False
 
 
 class HttpPort:
+    """Serves on `--http-listen`.
+
+    The routes that reach conversations go through the dispatcher. Those for monitoring do not:
+    they need no credential, and must still answer when the server is overloaded.
+    """
+
     def __init__(
-        self, store: Store, credentials: Credentials, metrics: Metrics, readiness: Readiness
+        self, config: Config, dispatcher: Dispatcher, metrics: Metrics, readiness: Readiness
     ) -> None:
-        self._config = store.config
+        self._config = config
         self._metrics = metrics
         self._readiness = readiness
-        own = OwnConversations(store, credentials)
+        own = OwnConversations(dispatcher)
         app = web.Application(middlewares=[_errors_as_json])
         app.router.add_get("/metrics", self._show_metrics)
         app.router.add_get("/healthz", self._show_health)
@@ -50,7 +59,7 @@ class HttpPort:
         app.router.add_get("/api/me/conversations", own.download, allow_head=False)
         app.router.add_delete("/api/me/conversations", own.erase)
         self._runner = web.AppRunner(
-            app, access_log=None, logger=_Unlogged(log), shutdown_timeout=_DRAIN_SECONDS
+            app, access_log=None, logger=_SilentLogger(logger), shutdown_timeout=_DRAIN_SECONDS
         )
 
     async def start(self, tls: Tls | None) -> str:
@@ -82,15 +91,15 @@ class HttpPort:
 async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except StoreError as error:
-        status = _STATUSES.get(error.reason, 400)
-        return web.json_response(
-            {"reason": error.reason, "message": str(error)},
-            status=status,
-            headers={"WWW-Authenticate": "Bearer"} if status == 401 else None,
-        )
-    except (web.HTTPException, ConnectionError):
+    except web.HTTPException:
         raise
     except Exception as error:
-        log_fault(error)
-        raise web.HTTPInternalServerError from None
+        failure = failure_of(error)
+    if failure.reason is None:
+        raise web.HTTPInternalServerError
+    status = _STATUSES.get(failure.reason, 400)
+    return web.json_response(
+        {"reason": failure.reason, "message": str(failure)},
+        status=status,
+        headers={"WWW-Authenticate": "Bearer"} if status == 401 else None,
+    )

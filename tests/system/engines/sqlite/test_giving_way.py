@@ -7,11 +7,11 @@ from memorystore import user
 from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
 from memorystore_server import Config
 from memorystore_server.background.expiry import sweep_idle
-from memorystore_server.cli.settings import opened_store
 from memorystore_server.engines.sqlite import engine, unindexing
 from memorystore_server.model.access import Caller
 from memorystore_server.model.search_terms import terms_of
 from memorystore_server.operations.messages import append_messages
+from memorystore_server.store.store import opened_store
 
 
 @pytest.mark.parametrize("others_write", [False, True])

@@ -1,4 +1,4 @@
-"""One request to an OpenAI-compatible chat endpoint."""
+"""Asking a model for a summary, through an OpenAI-compatible chat completions endpoint."""
 
 import json
 
@@ -14,7 +14,10 @@ _MAX_ANSWER_BYTES = 1 << 20
 
 
 class ModelFailed(Exception):
-    """Its text is safe to log. An endpoint's own words are not: they may quote the request."""
+    """The model gave no usable summary.
+
+    The message is logged, so it never quotes the endpoint's reply, which may repeat users' text.
+    """
 
 
 async def summarize(config: Config, previous: str, transcript: str) -> str:
@@ -28,6 +31,7 @@ async def summarize(config: Config, previous: str, transcript: str) -> str:
     body = await _post(config, {"model": config.summarizer_model, "messages": messages})
     try:
         choice = json.loads(body)["choices"][0]
+        # Encoding fails on half a surrogate pair, which JSON can hold and protobuf cannot.
         text: str = (choice["message"]["content"] or "").strip().encode().decode()
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ModelFailed("its answer is not a chat completion") from None
@@ -39,7 +43,8 @@ async def summarize(config: Config, previous: str, transcript: str) -> str:
 
 
 async def _post(config: Config, request: object) -> bytes:
-    import aiohttp  # It would be a quarter of every command's start-up.
+    # Importing this at the top of the file would take a quarter of every command's start-up time.
+    import aiohttp
 
     key, body = config.summarizer_api_key, b""
     try:

@@ -1,37 +1,38 @@
-"""Which messages to summarise next, and how the model sees them."""
+"""Choosing the messages to summarise next, and writing them as text for the model."""
 
 from collections.abc import AsyncIterator, Iterable
 
 from memorystore.v1.conversation_pb2 import OVERFLOW_SUMMARIZE
 from memorystore.v1.message_pb2 import ChatMessage, Part, Role
 from memorystore_server.formats import estimate_text_tokens
-from memorystore_server.model.head import State
+from memorystore_server.model.head import Head
 from memorystore_server.model.rows import STARTS_TURN
-from memorystore_server.store.log_reader import StoredLog
+from memorystore_server.store.log_reader import LogReader
 
 
-def is_due(state: State) -> bool:
-    """Tell whether the log is past its capacity, with something before its newest turn."""
+def is_due(head: Head) -> bool:
+    """Tell whether a log is past its capacity, and has messages before its newest turn to offer."""
     return (
-        state.policy.overflow == OVERFLOW_SUMMARIZE
-        and state.unsummarized_count > state.policy.capacity
-        and state.head.turn_start > max(state.floor, state.head.summary_through + 1)
+        head.policy.overflow == OVERFLOW_SUMMARIZE
+        and head.unsummarized_count > head.policy.capacity
+        and head.data.turn_start > max(head.floor, head.data.summary_through + 1)
     )
 
 
-async def next_end(log: StoredLog, state: State, max_tokens: int) -> int:
-    """Return where the next summary ends, or 0 if there is nothing new for one.
+async def next_end(log: LogReader, head: Head, max_tokens: int) -> int:
+    """Return the last sequence that the next summary should cover, or 0 if there is nothing new.
 
-    It takes the whole turns that fit one request, and at least one. It leaves the newest turns
-    that fit half the capacity, and at least one, so that the next append does not need another.
+    The summary takes in the oldest unsummarised turns: as many whole turns as fit `max_tokens`, and
+    at least one. It never takes the newest turn. It aims to leave half the capacity unsummarised,
+    rather than all of it, or the very next append would call for another summary.
     """
-    head = state.head
-    left, tokens = state.unsummarized_count, 0
+    data = head.data
+    left, tokens = head.unsummarized_count, 0
     end = previous = 0
-    async for entry in log.scan(head.summary_through, head.turn_start):
+    async for entry in log.scan(data.summary_through, data.turn_start):
         if previous and entry.flags & STARTS_TURN:
             end = previous
-            if left <= state.policy.capacity // 2:
+            if left <= head.policy.capacity // 2:
                 break
         tokens += entry.tokens
         if end and tokens > max_tokens:
@@ -41,9 +42,9 @@ async def next_end(log: StoredLog, state: State, max_tokens: int) -> int:
 
 
 async def transcripts(
-    log: StoredLog, after: int, through: int, max_tokens: int
+    log: LogReader, after: int, through: int, max_tokens: int
 ) -> AsyncIterator[str]:
-    """Yield a stretch of the log as text, in pieces that each fit one request."""
+    """Yield the messages with `after < sequence <= through` as text, in pieces of `max_tokens`."""
     lines: list[str] = []
     room = max_tokens
     async for entry in log.scan(after, through):
@@ -82,8 +83,9 @@ def _text(parts: Iterable[Part]) -> str:
 
 
 def _shortened(line: str, max_tokens: int) -> str:
-    """Keep both ends of a message that would not fit a request by itself."""
+    """Cut the middle out of a message that would not fit a request even by itself."""
     while (tokens := estimate_text_tokens(line)) > max_tokens:
+        # Each end keeps 45% of the length that would fit, so that one round is usually enough.
         half = len(line) * max_tokens // tokens * 9 // 20
         line = f"{line[:half]} […] {line[-half:]}"
     return line

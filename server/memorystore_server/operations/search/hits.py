@@ -1,4 +1,7 @@
-"""The check that decides whether a message is a hit, and the page that collects hits."""
+"""Deciding which candidates are hits, and collecting those into a page."""
+
+from collections.abc import Iterable
+from typing import TypeVar
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.message_pb2 import Role
@@ -8,10 +11,16 @@ from memorystore_server.model.validation import check_length, check_time
 from memorystore_server.model.words import searchable_text, snippet, words_of
 from memorystore_server.operations.pages import PAGE_BYTES, page_size
 
+Place = TypeVar("Place")
+
 MAX_QUERY_BYTES = 2048
+# What a hit holds beside its message, at most: the conversation's id and the snippet.
+_HIT_OVERHEAD_BYTES = 1500
 
 
-class Search:
+class HitPage:
+    """One page of a search: the request's validated filters, and the hits found so far."""
+
     def __init__(self, request: api.SearchMessagesRequest) -> None:
         if not request.query.strip():
             raise invalid("query is required")
@@ -29,8 +38,19 @@ class Search:
         self.words = words_of(request.query)
         self.response = api.SearchMessagesResponse()
 
-    def offer(self, conversation_id: str, entry: Entry) -> bool:
-        """Add a message if it is a hit. Return False if it is one for the next page."""
+    def add_hits(self, candidates: Iterable[tuple[Place, str, Entry]]) -> Place | None:
+        """Add the candidates that are hits, until the page is full.
+
+        Each candidate comes with its place in the search's order and its conversation's id. Return
+        the place of the first hit that did not fit, or None if all did.
+        """
+        for place, conversation_id, entry in candidates:
+            if not self._add_if_hit(conversation_id, entry):
+                return place
+        return None
+
+    def _add_if_hit(self, conversation_id: str, entry: Entry) -> bool:
+        """Return False only for a hit that the page has no room for."""
         message = entry.message()
         if self._roles and message.role not in self._roles:
             return True
@@ -40,7 +60,7 @@ class Search:
         if not words_of(text).contain(self.words):
             return True
         hits = self.response.hits
-        self._room -= len(entry.body) + 1500  # The id and the snippet, at their longest.
+        self._room -= len(entry.body) + _HIT_OVERHEAD_BYTES
         if len(hits) == self._size or (hits and self._room < 0):
             return False
         hits.add(

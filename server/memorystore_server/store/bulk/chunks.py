@@ -1,0 +1,158 @@
+"""Storing an imported conversation in chunks, so that an import can be resumed or repeated.
+
+A conversation may be too long for one commit, so it is stored as a series of chunks. Each commit
+also stores an `ImportMark` in the head, which holds the number of messages imported so far and a
+running hash of them. A later import hashes the source in the same way, and compares:
+
+    stored           source now       the import
+    a b c            a b c            changes nothing
+    a b c            a b c d e        adds d and e
+    a b c            a x c d          is refused, because the source was edited
+    a b c + a write  a b c d          is refused, because both sides have changed
+"""
+
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from memorystore.v1.message_pb2 import ChatMessage
+from memorystore_server.engines.protocol import Key
+from memorystore_server.errors import Reason, StoreError
+from memorystore_server.model.rows import Entry
+from memorystore_server.store.bulk.heading import Heading, create_from, write_heading
+from memorystore_server.store.draft import Draft
+
+
+def digest_after(digest: bytes, data: bytes) -> bytes:
+    """Extend a running hash by one item. Import marks store it, so it cannot change."""
+    return blake2b(digest + data, digest_size=16).digest()
+
+
+@dataclass
+class ConversationImport:
+    """The progress of importing one conversation, which all its chunks share."""
+
+    key: Key
+    heading: Heading
+    # A hash of the heading as the source gave it, before the import filled anything in.
+    heading_digest: bytes
+    # The conversation's `last_message_time` in the target.
+    active_time: int
+    # The sequence of the last message read so far, and how many of those the summary stands for.
+    last_sequence: int = 0
+    summarized_count: int = 0
+    # Whether any of its chunks so far has changed the target, or was refused.
+    is_changed: bool = False
+    is_refused: bool = False
+
+
+@dataclass
+class Chunk:
+    """Consecutive messages of one conversation, which are stored by one commit."""
+
+    conversation: ConversationImport
+    # How many of the conversation's messages come before this chunk.
+    start: int = 0
+    # `digests[n]` is the running hash of the conversation's first `start + n` messages.
+    digests: list[bytes] = field(default_factory=lambda: [b""])
+    entries: list[Entry] = field(default_factory=list)
+    is_last: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.entries)
+
+    def following(self) -> "Chunk":
+        """Return an empty chunk for the messages after this one's."""
+        return Chunk(self.conversation, self.end, self.digests[-1:])
+
+    async def write(self, draft: Draft, _receipts: object) -> int | None:
+        """Store the chunk. Return how many messages were new, or None if nothing had to change."""
+        if (new := await self._new_entries(draft)) is None:
+            return None
+        conversation = self.conversation
+        if is_created := draft.live is None:
+            create_from(draft, conversation.heading, conversation.active_time)
+        elif new:
+            draft.head.active_time = max(draft.head.active_time, conversation.active_time)
+        draft.add_entries(new)
+        if self.is_last:
+            write_heading(draft, conversation.heading, conversation.summarized_count)
+        elif is_created:
+            write_heading(draft, conversation.heading, None)
+        draft.mark_changed()
+        data = draft.head.data
+        mark = data.import_mark
+        mark.count, mark.digest, mark.revision = self.end, self.digests[-1], data.revision
+        mark.heading_digest = conversation.heading_digest if self.is_last else b""
+        return len(new)
+
+    async def dry_run(self, draft: Draft, _receipts: object) -> int | None:
+        """Answer as `write` would, but change nothing."""
+        if self.conversation.is_changed:
+            # An earlier chunk would have been stored, so all of this one would be new.
+            return len(self.entries)
+        new = await self._new_entries(draft)
+        return None if new is None else len(new)
+
+    async def _new_entries(self, draft: Draft) -> list[Entry] | None:
+        """Return the entries that the target lacks, or None if the target needs no change."""
+        if (head := draft.live) is None:
+            if self.start:
+                raise _refusal("it was deleted or expired during the import")
+            return self.entries
+        mark, heading_digest = head.data.import_mark, self.conversation.heading_digest
+        owner = self.conversation.heading.conversation.owner
+        if owner and head.owner not in ("", owner):
+            raise _refusal("the target has a conversation of that id with another owner")
+        if mark.count > self.end and not self.is_last:
+            # An earlier import got further than this chunk. The chunk in which that import stopped
+            # will compare the hash, which covers these messages too.
+            return None
+        stored_count = mark.count - self.start
+        if not head.data.HasField("import_mark"):
+            reason = "the target has another conversation of that id"
+        elif (
+            not 0 <= stored_count <= len(self.entries) or self.digests[stored_count] != mark.digest
+        ):
+            reason = "it no longer begins with the messages that an earlier import brought"
+        else:
+            new = self.entries[stored_count:]
+            if not new and (not self.is_last or mark.heading_digest == heading_digest):
+                return None
+            if head.data.revision == mark.revision:
+                return new
+            reason = "it has changed both in the source and in the target since it was imported"
+        if await self._is_stored_anyway(draft):
+            return None
+        raise _refusal(reason)
+
+    async def _is_stored_anyway(self, draft: Draft) -> bool:
+        """Tell whether the target holds this chunk's messages, although no import mark says so.
+
+        That happens when an export is imported back into the store that it came from.
+        """
+        heading = self.conversation.heading
+        if heading.conversation.owner and not draft.head.owner:
+            return False
+        if self.is_last and heading.slots.HasField("system_message"):
+            stored = (await draft.slots()).system_message
+            if _without_time(stored) != _without_time(heading.slots.system_message):
+                return False
+        if not self.entries:
+            return True
+        found = draft.stored_log.scan(self.entries[0].sequence - 1, self.entries[-1].sequence)
+        return [_without_time(entry.message()) async for entry in found] == [
+            _without_time(entry.message()) for entry in self.entries
+        ]
+
+
+def _without_time(message: ChatMessage) -> ChatMessage:
+    """Return a copy to compare. If a source has no times, each import makes up new ones."""
+    copy = ChatMessage()
+    copy.CopyFrom(message)
+    copy.ClearField("create_time")
+    return copy
+
+
+def _refusal(reason: str) -> StoreError:
+    return StoreError(Reason.CONVERSATION_EXISTS, reason)

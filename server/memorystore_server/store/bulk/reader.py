@@ -1,0 +1,135 @@
+"""Reading whole conversations out of a store, while servers go on writing to it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import apsw
+
+from memorystore.v1.message_pb2 import ChatMessage
+from memorystore_server.config import Config
+from memorystore_server.engines.protocol import MAX_SEQUENCE, Engine, Key, Reading, Row, Span
+from memorystore_server.model.head import Head
+from memorystore_server.model.rows import HEADER_BYTES
+from memorystore_server.model.storage_pb2 import HeadData, Slots
+from memorystore_server.store.bulk.heading import Heading, heading_of
+from memorystore_server.store.removal import heads_oldest_first
+from memorystore_server.store.store import Store
+
+# Most conversations fit into this first read, and several such reads run at once.
+_FIRST_SPAN = Span(0, MAX_SEQUENCE, 500, 256 << 10)
+_READS_AT_ONCE = 16
+# The limits of each further read of a long conversation.
+_LATER_ROWS = 2_000
+_LATER_BYTES = 4 << 20
+_ATTEMPTS = 20
+
+
+class KeepsChanging(Exception):
+    """A long conversation was rewritten during every attempt to read it."""
+
+    def __init__(self, conversation_id: str) -> None:
+        self.conversation_id = conversation_id
+
+
+class BulkReader:
+    """Reads every live conversation once, each as it was at one moment.
+
+    Memory use does not grow with the store. The list of conversations, and each long log, is kept
+    in a temporary SQLite database, which spills to disk.
+    """
+
+    def __init__(self, engine: Engine, config: Config) -> None:
+        self._store = Store(engine, config)
+        # About how many messages `read` will yield. It is known once the first heading has come.
+        self.message_count = 0
+        # How many conversations `read` has left out because they have expired.
+        self.expired_count = 0
+
+    async def tenants(self) -> list[str]:
+        """Return the tenants that have a conversation, in alphabetical order."""
+        engine = self._store.engine
+        return [
+            tenant
+            for tenant in sorted(await engine.tenants())
+            if await engine.list_heads(tenant, None, after=None, newest_first=False, limit=1)
+        ]
+
+    async def read(
+        self, tenants: list[str], owner: str | None = None
+    ) -> AsyncGenerator[tuple[Heading, Iterable[ChatMessage]], None]:
+        """Yield each conversation's heading and messages, the least recently active first.
+
+        A conversation's messages can be iterated only until the next conversation is asked for.
+        """
+        with closing(apsw.Connection("")) as scratch:
+            scratch.execute(
+                "PRAGMA journal_mode = OFF; BEGIN;"
+                "CREATE TABLE keys (tenant TEXT, id TEXT, count, UNIQUE (tenant, id));"
+                "CREATE TABLE log (sequence INTEGER PRIMARY KEY, data BLOB)"
+            ).fetchall()
+            await self._list_keys(tenants, owner, scratch)
+            listed = scratch.execute("SELECT tenant, id FROM keys ORDER BY rowid")
+            while keys := [Key(str(t), str(i)) for t, i in islice(listed, _READS_AT_ONCE)]:
+                for reading in await asyncio.gather(*map(self._read_start, keys)):
+                    if whole := await self._read_rest(reading, owner, scratch):
+                        heading, rows = whole
+                        yield heading, (ChatMessage.FromString(d[HEADER_BYTES:]) for _, d in rows)
+
+    async def _list_keys(
+        self, tenants: list[str], owner: str | None, scratch: apsw.Connection
+    ) -> None:
+        """List all conversations before reading any.
+
+        A conversation that is written to during the listing comes up twice. The table keeps only
+        its second place, so that it is read once.
+        """
+        for tenant in tenants:
+            async for record in heads_oldest_first(self._store, tenant, owner):
+                count = HeadData.FromString(record.data).message_count
+                scratch.execute("REPLACE INTO keys VALUES (?, ?, ?)", (*record.key, count))
+        self.message_count = scratch.execute("SELECT coalesce(sum(count), 0) FROM keys").get
+
+    async def _read_start(self, key: Key) -> Reading:
+        return await self._store.engine.read(key, _FIRST_SPAN, slots=True)
+
+    async def _read_rest(
+        self, reading: Reading, owner: str | None, scratch: apsw.Connection
+    ) -> tuple[Heading, Iterable[Row]] | None:
+        """Return a conversation's heading and all its rows, or None if it is not to be exported."""
+        for _ in range(_ATTEMPTS):
+            head = self._store.live_head(reading.head)
+            if reading.head and head is None:
+                self.expired_count += 1
+            if head is None or owner not in (None, head.owner):
+                return None
+            heading = heading_of(head, Slots.FromString(reading.slots))
+            if len(reading.rows) == head.data.message_count:
+                return heading, reading.rows
+            if await self._copy_log(head, reading.rows, scratch):
+                rows: Any = scratch.execute("SELECT sequence, data FROM log ORDER BY sequence")
+                return heading, rows
+            reading = await self._read_start(head.key)
+        raise KeepsChanging(heading.conversation.id)
+
+    async def _copy_log(self, head: Head, rows: list[Row], scratch: apsw.Connection) -> bool:
+        """Copy a long log into the scratch database, starting with the rows already read.
+
+        Return False if the log was rewritten meanwhile, or trimmed past the rows copied so far.
+        """
+        scratch.execute("DELETE FROM log")
+        last = head.data.last_sequence
+        while rows:
+            scratch.executemany("INSERT INTO log VALUES (?, ?)", rows)
+            after, _ = rows[-1]
+            if after >= last:
+                return True
+            span = Span(after, last, _LATER_ROWS, _LATER_BYTES)
+            record, rows, _, _ = await self._store.engine.read(head.key, span)
+            if not record or HeadData.FromString(record.data).epoch != head.data.epoch:
+                return False
+            if record.floor > after + 1:
+                return False
+        return False
