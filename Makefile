@@ -38,6 +38,7 @@ lint: .venv/.dev $(BUF)
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 	$(BUF) lint proto
 
 lint-clients:
