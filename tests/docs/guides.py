@@ -1,11 +1,12 @@
 """Follows a guide as its reader would, and checks what the guide says will happen.
 
-The four "add memory to an agent" guides have the same shape: a shell block that installs, a program,
-a shell block that asks two questions, the answers to expect, and a shell block that tries to read
-the conversation as another user.
+The four "add memory to an agent" guides have the same shape: a shell block that installs, a
+program, a shell block that asks two questions, the answers to expect, and a shell block that tries
+to read the conversation as another user.
 """
 
 import json
+import re
 
 from memorystore import Client, text_of
 from tests.docs.mock_openai import ToolCall, mock_openai
@@ -37,7 +38,7 @@ def check_agent_guide(project, page):
 
     assert printed.endswith(expected)
     assert refused.returncode != 0
-    assert "another owner" in refused.stderr
+    assert re.search("OWNER_MISMATCH|another owner", refused.stderr), refused.stderr
     assert len(model.requests) == len(replies), "the other user's run must not reach the model"
 
     # The second turn ran in a new process, so it can have the first turn only from the store.

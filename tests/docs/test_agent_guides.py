@@ -1,4 +1,4 @@
-"""The Python agents in the guides remember. tests/interop also runs the guides' install commands."""
+"""The Python agents in the guides remember. tests/interop also runs their install commands."""
 
 import pytest
 
