@@ -7,8 +7,9 @@ BUF := $(TOOLS)/buf/node_modules/.bin/buf
 PROTOC_GEN_GO := $(TOOLS)/go/google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 PROTOC_GEN_GO_GRPC := $(TOOLS)/go/google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 STATICCHECK := $(TOOLS)/go/honnef.co/go/tools/cmd/staticcheck@v0.8.2
+APIDIFF := $(TOOLS)/go/golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
-.PHONY: build test lint proto
+.PHONY: build test lint proto breaking
 
 build:
 	go build -trimpath ./...
@@ -24,6 +25,18 @@ lint: $(STATICCHECK)
 
 proto: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 	PATH="$(PROTOC_GEN_GO):$(PROTOC_GEN_GO_GRPC):$$PATH" $(BUF) generate
+
+include ../release.mk
+
+# apidiff exits with 0 whatever it finds, so its report decides. One kind of line is left out: a new
+# RPC adds a method to the generated interface MemoryStoreClient, which only generated code needs to
+# implement.
+NEW_RPC := ^- \./gen/memorystore/v1\.MemoryStoreClient\.[A-Za-z0-9]*: added$$
+
+breaking: $(APIDIFF) | $(RELEASED)  ## Compare the public API with the commit RELEASE
+	cd $(RELEASED)/clients/go && $(APIDIFF)/apidiff -m -w $(RELEASED)/go.api $$(go list -m)
+	$(APIDIFF)/apidiff -m -incompatible $(RELEASED)/go.api $$(go list -m) >$(RELEASED)/go.report
+	@! grep -v '$(NEW_RPC)' $(RELEASED)/go.report
 
 $(TOOLS)/go/%:
 	GOBIN=$@ go install $*

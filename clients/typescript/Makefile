@@ -4,9 +4,9 @@ BUF := ../../.tools/buf/node_modules/.bin/buf
 BIN := node_modules/.bin
 INSTALLED := node_modules/.package-lock.json
 
-.PHONY: build test lint proto
+.PHONY: build test lint proto breaking
 
-build: $(INSTALLED)  ## The package into dist/; its tests and example into build/
+build: $(INSTALLED)  ## The package into dist/; its tests, example and tools into build/
 	rm -rf dist build
 	$(BIN)/tsc
 	$(BIN)/tsc --project test
@@ -19,6 +19,15 @@ lint: build
 
 proto: $(INSTALLED) $(BUF)
 	$(BUF) generate
+
+include ../release.mk
+
+# The release is compiled with the present node_modules, so both sides share their libraries' types.
+breaking: build | $(RELEASED)  ## Compare the public API with the commit RELEASE
+	ln -sfn $(CURDIR)/node_modules $(RELEASED)/clients/typescript/node_modules
+	$(BIN)/tsc --project $(RELEASED)/clients/typescript --emitDeclarationOnly --noCheck
+	rm -r $(RELEASED)/clients/typescript/dist/gen
+	node build/tools/breaking.js $(RELEASED)/clients/typescript .
 
 $(INSTALLED): package.json package-lock.json
 	npm ci --ignore-scripts --loglevel=error
