@@ -28,12 +28,15 @@ def build_wheel(project, folder):
     return wheel
 
 
+def pip(folder, *arguments):
+    python = folder / "venv/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "--quiet", *arguments, cwd=folder)
+
+
 def install(folder, *requirements):
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
-    scripts = folder / "venv/bin"
-    pip = sys.executable, "-m", "pip", "--python", scripts / "python"
-    run(*pip, "install", "--quiet", "--no-compile", *requirements, cwd=folder)
-    return scripts
+    pip(folder, "install", "--no-compile", *requirements)
+    return folder / "venv/bin"
 
 
 def assert_stores_a_turn(scripts, server, folder):
@@ -60,3 +63,19 @@ def test_the_whole_distribution_serves(tmp_path, source):
     with Server(tmp_path, command=scripts / "memorystore") as server:
         assert_stores_a_turn(scripts, server, tmp_path)
         assert server.stop() == 0
+
+
+@pytest.mark.parametrize("removed", ["memorystore", "memorystore-client"])
+def test_a_reinstall_repairs_the_distribution_that_remains(tmp_path, removed):
+    # Both distributions own the folder memorystore/, so pip deletes it when either is removed.
+    projects = {"memorystore": ROOT, "memorystore-client": ROOT / "clients/python"}
+    scripts = install(tmp_path, *projects.values())
+    pip(tmp_path, "uninstall", "--yes", removed)
+    with pytest.raises(subprocess.CalledProcessError):
+        run(scripts / "python", "-c", "from memorystore import Client", cwd=tmp_path)
+
+    [remaining] = (project for name, project in projects.items() if name != removed)
+    pip(tmp_path, "install", "--force-reinstall", "--no-deps", remaining)
+    command = {"command": scripts / "memorystore"} if remaining == ROOT else {}
+    with Server(tmp_path, **command) as server:
+        assert_stores_a_turn(scripts, server, tmp_path)
