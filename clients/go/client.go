@@ -2,7 +2,7 @@
 // language share.
 //
 // Requests and responses are the generated messages of gen/memorystore/v1. The client adds
-// deadlines, retries that never store twice, typed errors, paging and a watch that resumes.
+// deadlines, idempotent retries, typed errors, paging and a watch that resumes.
 package memorystore
 
 import (
@@ -18,7 +18,9 @@ import (
 // Client is a connection to a MemoryStore server. It is safe for concurrent use.
 //
 // A call is repeated while the server is unavailable, until its context's deadline or, if that
-// has none, the client's timeout. A write without a RequestId gets one for all its attempts.
+// has none, the client's timeout. A write without a RequestId gets a random one. Every attempt
+// carries the same id, so the server applies the write once.
+//
 // Requests are never modified. Calls fail with an [*Error].
 type Client struct {
 	conn    *grpc.ClientConn
@@ -27,8 +29,8 @@ type Client struct {
 	timeout time.Duration
 }
 
-// NewClient makes a client from the options and the MEMORYSTORE_* environment variables, of which
-// the options win. It connects on the first call.
+// NewClient makes a client from the MEMORYSTORE_* environment variables and the options, which
+// override them. The client connects on its first call.
 func NewClient(options ...Option) (*Client, error) {
 	config := configFromEnvironment()
 	for _, option := range options {
@@ -78,17 +80,17 @@ func (c *Client) ReplaceMessages(ctx context.Context, req *pb.ReplaceMessagesReq
 	return call(ctx, c, c.stub.ReplaceMessages, withRequestID(req))
 }
 
-// RemoveMessages removes messages, or empties a slot.
+// RemoveMessages removes messages from the log, or the system message, or the summary.
 func (c *Client) RemoveMessages(ctx context.Context, req *pb.RemoveMessagesRequest) (*pb.RemoveMessagesResponse, error) {
 	return call(ctx, c, c.stub.RemoveMessages, withRequestID(req))
 }
 
-// SaveSummary stores a summary that stands for the older log in windows.
+// SaveSummary stores a summary, which windows then show in place of the messages that it covers.
 func (c *Client) SaveSummary(ctx context.Context, req *pb.SaveSummaryRequest) (*pb.SaveSummaryResponse, error) {
 	return call(ctx, c, c.stub.SaveSummary, withRequestID(req))
 }
 
-// GetConversation returns a conversation's state, without messages.
+// GetConversation returns a conversation's details, without its messages.
 func (c *Client) GetConversation(ctx context.Context, req *pb.GetConversationRequest) (*pb.GetConversationResponse, error) {
 	return call(ctx, c, c.stub.GetConversation, req)
 }

@@ -41,7 +41,7 @@ type Error struct {
 	Message string     // The cause, for people.
 
 	status *status.Status
-	ended  error
+	ctxErr error // The context error that ended the call, if any.
 }
 
 func (e *Error) Error() string {
@@ -52,12 +52,13 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("memorystore at %s: %s: %s", e.Address, kind, e.Message)
 }
 
-// Is serves [errors.Is].
+// Is reports whether target is the Reason or the context error that ended the call. It is called
+// by [errors.Is].
 func (e *Error) Is(target error) bool {
-	return target == e.Reason || target == e.ended
+	return target == e.Reason || target == e.ctxErr
 }
 
-// GRPCStatus serves [status.Code] and [status.FromError].
+// GRPCStatus returns the gRPC status, for [status.Code] and [status.FromError].
 func (e *Error) GRPCStatus() *status.Status {
 	if e.status == nil {
 		return status.New(e.Code, e.Message)
@@ -65,14 +66,14 @@ func (e *Error) GRPCStatus() *status.Status {
 	return e.status
 }
 
-// newError translates a gRPC error. ended is the context's error, if it has ended.
-func (c *Client) newError(err, ended error) *Error {
+// newError translates a gRPC error. ctxErr is the context's error, or nil if it has not ended.
+func (c *Client) newError(err, ctxErr error) *Error {
 	s := status.Convert(err)
 	if s.Code() == codes.DeadlineExceeded {
 		// The server may notice the deadline a moment before the context does.
-		ended = context.DeadlineExceeded
+		ctxErr = context.DeadlineExceeded
 	}
-	e := &Error{Address: c.address, Code: s.Code(), Message: s.Message(), status: s, ended: ended}
+	e := &Error{Address: c.address, Code: s.Code(), Message: s.Message(), status: s, ctxErr: ctxErr}
 	for _, detail := range s.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == "memorystore" {
 			e.Reason = Reason(info.GetReason())

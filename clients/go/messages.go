@@ -6,7 +6,7 @@ import (
 	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
 )
 
-// SystemMessage makes the message that fills a conversation's system slot.
+// SystemMessage makes a system message. Appending it replaces the conversation's present one.
 func SystemMessage(text string) *pb.ChatMessage {
 	return message(pb.Role_ROLE_SYSTEM, textPart(text))
 }

@@ -40,7 +40,7 @@ func WithTimeout(timeout time.Duration) Option {
 	return func(c *config) { c.timeout = timeout }
 }
 
-// WithTLS turns TLS on or off. Off also sets aside the files that the environment names.
+// WithTLS turns TLS on or off. Off also ignores any certificate files that are already set.
 // Default: MEMORYSTORE_TLS.
 func WithTLS(enabled bool) Option {
 	return func(c *config) {
@@ -63,11 +63,12 @@ func WithClientCertFiles(certFile, keyFile string) Option {
 	return func(c *config) { c.certFile, c.keyFile = certFile, keyFile }
 }
 
-// WithDialOptions adds gRPC options, such as interceptors. They win over the client's own.
+// WithDialOptions adds gRPC options, such as interceptors. They override the client's own.
 func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(c *config) { c.dialOptions = append(c.dialOptions, options...) }
 }
 
+// config holds the settings of a client: the environment's, with the options applied to them.
 type config struct {
 	address, token                 string
 	tls, caFile, certFile, keyFile string
@@ -104,7 +105,7 @@ func (c config) connect() (*grpc.ClientConn, error) {
 		grpc.WithTransportCredentials(transport),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReceiveBytes)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 10 * time.Second}),
-		// gRPC's own backoff grows to two minutes, which would hide a restarted server.
+		// gRPC's own backoff grows to two minutes, so a restarted server would be found late.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
 			MinConnectTimeout: 20 * time.Second,
@@ -148,7 +149,8 @@ func (c config) transportCredentials() (credentials.TransportCredentials, error)
 	return credentials.NewTLS(settings), nil
 }
 
-// bearer also works without TLS, for a server on loopback or behind a sidecar.
+// bearer sends a token in the authorization header of every call. It does not require TLS, so it
+// also works with a server on loopback or behind a sidecar.
 type bearer string
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {

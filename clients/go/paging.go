@@ -26,6 +26,7 @@ func (c *Client) Search(ctx context.Context, req *pb.SearchMessagesRequest) iter
 	return paged(ctx, c.SearchMessages, req, (*pb.SearchMessagesResponse).GetHits)
 }
 
+// paged iterates over the items of every page, starting with the page that first requests.
 func paged[Req proto.Message, Page interface{ GetNextPageToken() string }, Item any](
 	ctx context.Context, fetch func(context.Context, Req) (Page, error), first Req, items func(Page) []*Item,
 ) iter.Seq2[*Item, error] {

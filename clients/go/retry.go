@@ -49,22 +49,22 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 			return nil
 		case code == codes.Unavailable:
 			outage = err
-		case code == codes.Canceled && !c.endedHere(ctx):
+		case code == codes.Canceled && !c.endedByCaller(ctx):
 			// gRPC cancels a call that reaches a server just as it stops.
 			outage = status.Error(codes.Unavailable, "the server cancelled the call")
 		case code == codes.DeadlineExceeded && outage != nil:
-			// Why the server could not be reached says more than that time ran out.
+			// The time ran out during an outage, whose cause is more useful than the timeout.
 			return c.newError(outage, context.DeadlineExceeded)
 		default:
 			return c.newError(err, ctx.Err())
 		}
-		// If ctx ends first, the next attempt fails at once and says how.
+		// If ctx ends during the pause, the next attempt fails at once with the context's error.
 		sleep(ctx, pause)
 	}
 }
 
-// endedHere tells whether ctx has ended or the client is closed.
-func (c *Client) endedHere(ctx context.Context) bool {
+// endedByCaller reports whether the caller ended the call, through ctx or by closing the client.
+func (c *Client) endedByCaller(ctx context.Context) bool {
 	return ctx.Err() != nil || c.conn.GetState() == connectivity.Shutdown
 }
 

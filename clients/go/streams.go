@@ -39,9 +39,10 @@ func (c *Client) ExportOwner(ctx context.Context, req *pb.ExportOwnerRequest) it
 	return stream(ctx, c, c.stub.ExportOwner, req)
 }
 
-// isOutage tells whether a stream broke although neither side meant to end it for good.
+// isOutage reports whether a stream broke because the server or the connection went down, as
+// opposed to being ended by the caller or refused by the server.
 func (c *Client) isOutage(ctx context.Context, err error) bool {
-	if c.endedHere(ctx) {
+	if c.endedByCaller(ctx) {
 		return false
 	}
 	// A server that shuts down cancels its streams.
@@ -49,27 +50,28 @@ func (c *Client) isOutage(ctx context.Context, err error) bool {
 	return code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded
 }
 
-// stream makes a streaming call, with the client's timeout and retries up to its first event.
+// stream makes a streaming call. The client's timeout and retries apply until its first event.
 func stream[Req, Event any](
 	ctx context.Context, c *Client,
 	rpc func(context.Context, Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error), req Req,
 ) iter.Seq2[*Event, error] {
 	return func(yield func(*Event, error) bool) {
-		live, end := context.WithCancel(ctx)
-		defer end()
-		// A gRPC deadline would hold for the whole stream, so this one cancels it from outside.
-		opening, opened := context.WithTimeout(ctx, c.timeout)
-		defer opened()
-		disarm := context.AfterFunc(opening, end)
+		streamCtx, cancelStream := context.WithCancel(ctx)
+		defer cancelStream()
+		// The timeout applies only to the first event, but a gRPC deadline would apply to the whole
+		// stream. So a second context has the timeout, and cancels the stream unless it is disarmed.
+		firstEventCtx, cancelFirstEvent := context.WithTimeout(ctx, c.timeout)
+		defer cancelFirstEvent()
+		disarm := context.AfterFunc(firstEventCtx, cancelStream)
 
 		var events grpc.ServerStreamingClient[Event]
 		var event *Event
-		err := c.retry(opening, func() (err error) {
-			if events, err = rpc(live, req); err == nil {
+		err := c.retry(firstEventCtx, func() (err error) {
+			if events, err = rpc(streamCtx, req); err == nil {
 				event, err = events.Recv()
 			}
-			if opening.Err() != nil {
-				return status.FromContextError(opening.Err()).Err()
+			if firstEventCtx.Err() != nil {
+				return status.FromContextError(firstEventCtx.Err()).Err()
 			}
 			if err == io.EOF {
 				return nil

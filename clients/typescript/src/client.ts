@@ -10,7 +10,8 @@ import { FIRST_PAUSE_MS, Transport } from "./transport.js";
  * A connection to a MemoryStore server, made on the first call.
  *
  * A call is repeated while the server is unavailable, until its timeout. A write without a
- * `requestId` gets one for all its attempts. Calls fail with a `MemoryStoreError`.
+ * `requestId` gets a random one. Every attempt carries the same id, so the server applies the write
+ * once. Calls fail with a `MemoryStoreError`.
  */
 export class MemoryStoreClient {
   readonly #transport: Transport;
@@ -59,17 +60,17 @@ export class MemoryStoreClient {
     return this.#transport.unary("replaceMessages", withRequestId(request), options);
   }
 
-  /** Removes messages, or empties a slot. */
+  /** Removes messages from the log, or the system message, or the summary. */
   removeMessages(request: Request<"removeMessages">, options?: CallOptions) {
     return this.#transport.unary("removeMessages", withRequestId(request), options);
   }
 
-  /** Stores a summary that stands for the older log in windows. */
+  /** Stores a summary, which windows then show in place of the messages that it covers. */
   saveSummary(request: Request<"saveSummary">, options?: CallOptions) {
     return this.#transport.unary("saveSummary", withRequestId(request), options);
   }
 
-  /** Returns a conversation's state, without messages. */
+  /** Returns a conversation's details, without its messages. */
   getConversation(request: Request<"getConversation">, options?: CallOptions) {
     return this.#transport.unary("getConversation", request, options);
   }

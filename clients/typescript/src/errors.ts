@@ -58,7 +58,8 @@ export function hasCode(error: unknown, ...codes: Code[]): error is MemoryStoreE
   return error instanceof MemoryStoreError && codes.includes(error.code);
 }
 
-// Two fields of google.rpc do not warrant its generated code.
+// The reason is in a google.rpc.ErrorInfo, inside a google.rpc.Status. Only these two field numbers
+// are needed to reach it, so they are read directly rather than with generated code.
 const STATUS_DETAILS = 3;
 const ERROR_INFO_REASON = 1;
 
@@ -70,6 +71,7 @@ function reasonOf(status: Uint8Array): Reason | undefined {
   return reason && (new TextDecoder().decode(reason) as Reason);
 }
 
+/** The bytes of each occurrence of a length-delimited field in an encoded message. */
 function fieldValues(message: Uint8Array, field: number): Uint8Array[] {
   const values = [];
   for (const reader = new BinaryReader(message); reader.pos < reader.len; ) {

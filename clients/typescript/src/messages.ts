@@ -7,7 +7,7 @@ import {
   Role,
 } from "./gen/memorystore/v1/message_pb.js";
 
-/** The message that fills a conversation's system slot. */
+/** A system message. Appending it replaces the conversation's present one. */
 export function systemMessage(text: string): ChatMessage {
   return message(Role.SYSTEM, { case: "text", value: text });
 }

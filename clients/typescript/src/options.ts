@@ -7,7 +7,7 @@ export interface ClientOptions {
   address?: string | undefined;
   /** An API key or a JWT. Default: `MEMORYSTORE_TOKEN`. */
   token?: string | undefined;
-  /** `false` also sets aside the files that the environment names. Default: `MEMORYSTORE_TLS`. */
+  /** `false` also ignores the files that the environment names. Default: `MEMORYSTORE_TLS`. */
   tls?: boolean | undefined;
   /** PEM roots to trust in place of Node's. Implies TLS. Default: `MEMORYSTORE_CA_FILE`. */
   caFile?: string | undefined;
@@ -29,6 +29,7 @@ export interface CallOptions {
   timeoutMs?: number | undefined;
 }
 
+/** A client's settings, once its options, the environment and the defaults are combined. */
 export interface Config {
   address: string;
   token: string;
@@ -37,14 +38,14 @@ export interface Config {
   channelOptions: ChannelOptions;
 }
 
-// Node's timers fire at once when given more.
+// Node's timers fire at once when given a longer delay than this.
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 const CHANNEL_OPTIONS: ChannelOptions = {
   "grpc.max_receive_message_length": 128 * 1024 * 1024,
   "grpc.keepalive_time_ms": 20_000,
   "grpc.keepalive_timeout_ms": 10_000,
-  // gRPC's own backoff grows to two minutes, which would hide a restarted server.
+  // gRPC's own backoff grows to two minutes, so a restarted server would be found late.
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 1000,
 };
@@ -53,7 +54,7 @@ export function configure(options: ClientOptions): Config {
   const address = options.address ?? (process.env.MEMORYSTORE_ADDRESS || "127.0.0.1:50051");
   const token = options.token ?? process.env.MEMORYSTORE_TOKEN ?? "";
   if (!address) throw new TypeError("the address is empty");
-  // grpc-js would refuse such a token too, but quotes it in its error.
+  // grpc-js would refuse such a token too, but its error message would contain the token.
   if (/[^!-~]/.test(token)) {
     throw new TypeError("the token must be printable ASCII, without spaces or line ends");
   }

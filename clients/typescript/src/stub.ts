@@ -37,10 +37,11 @@ export type Stub = grpc.Client & {
     : Streaming<Request<Name>, Response<Name>>;
 };
 
+/** Describes an RPC to grpc-js, with protobuf-es as its encoder and decoder. */
 export function defineMethod(method: DescMethod): grpc.MethodDefinition<object, object> {
   const encoder = (schema: DescMessage) => (message: object) =>
     Buffer.from(toBinary(schema, create(schema, { ...message })));
-  // Not the Buffer itself, whose type would pass on to every bytes field.
+  // Decoding a Buffer would make every bytes field a Buffer too, so it is viewed as a Uint8Array.
   const decoder = (schema: DescMessage) => (bytes: Buffer) =>
     fromBinary(schema, new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
   return {

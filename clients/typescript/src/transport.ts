@@ -14,7 +14,7 @@ import {
 export const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1000;
 
-/** Calls with a deadline, retries, cancellation and typed errors. */
+/** Makes gRPC calls with a deadline, retries, cancellation and typed errors. */
 export class Transport {
   readonly stub: Stub;
   readonly address: string;
@@ -50,7 +50,7 @@ export class Transport {
     return this.#retry(call, attempt).finally(call.release);
   }
 
-  /** The deadline and the retries hold up to the first event. */
+  /** Makes a streaming call. The timeout and the retries apply until its first event. */
   async *stream<Name extends MethodName>(
     name: Name,
     request: Request<Name>,
@@ -62,7 +62,7 @@ export class Transport {
     try {
       let { events, next } = await this.#retry(call, async () => {
         const stream = this.stub.makeServerStreamRequest(...wire);
-        // Cancelling raises an error on a stream that nobody may be reading any more.
+        // Cancelling a stream emits an error, which would crash the process if nothing listened.
         call.attempt = stream.on("error", () => {});
         const events = stream[Symbol.asyncIterator]();
         return { events, next: await events.next() };
@@ -105,7 +105,7 @@ export class Transport {
     const { controller, timeoutMs } = call;
     const { signal } = controller;
     const deadline = Date.now() + timeoutMs;
-    // Why the server could not be reached says more than that time ran out.
+    // If the time runs out during an outage, the outage's cause is reported, not the timeout.
     let outage: MemoryStoreError | undefined;
     const expire = () =>
       controller.abort(
@@ -144,6 +144,7 @@ export class Transport {
   }
 }
 
+/** A call in progress. Aborting `controller` ends it, and `release` removes its listener. */
 interface Call {
   controller: AbortController;
   timeoutMs: number;

@@ -1,7 +1,9 @@
 /**
- * Other writers' messages as the SDK's items, made from role and parts. That includes the Python
- * SDK's, whose Responses items this SDK refuses. Their reasoning and hosted tools' items are left
- * out, since a provider accepts those only among the items that they came with.
+ * Converts messages that other frameworks wrote to the SDK's items, using their role and parts.
+ *
+ * The Python Agents SDK counts as another framework, because this SDK rejects its Responses items.
+ * Reasoning and the items of hosted tools are left out, because a provider accepts them only
+ * together with the original items of the same response.
  */
 
 import type { AgentInputItem, protocol } from "@openai/agents";

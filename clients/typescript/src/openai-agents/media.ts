@@ -1,6 +1,8 @@
 /**
- * Media in the SDK's items. Inline bytes are stored once: in the part, and cut from the item, where
- * only the head of a data URL stays.
+ * Converts the media in the SDK's items.
+ *
+ * To avoid storing inline bytes twice, they are kept in the message's part and cut out of the item.
+ * For example, "data:image/png;base64,iVBOR..." is left in the item as "data:image/png;base64,".
  */
 
 import { create } from "@bufbuild/protobuf";
@@ -12,9 +14,9 @@ export type Content =
 
 type Fields = Record<string, unknown>;
 
-const DATA_URL_HEAD = /^data:([^,]*);base64,/;
+const DATA_URL_PREFIX = /^data:([^,]*);base64,/;
 
-/** Where a content holds its media: in a string of its own, or in an object under that key. */
+/** Finds the string with the media: `content.image`, say, or the nested `content.image.url`. */
 function locate(content: Content): { holder: Fields; key: string } | undefined {
   const find = (holder: Fields, keys: string[]) => keys.find((key) => holder[key] !== undefined);
   const outer = find(content, ["image", "file", "audio"]);
@@ -27,34 +29,34 @@ function locate(content: Content): { holder: Fields; key: string } | undefined {
 
 /** Returns a content's media, and cuts inline bytes from the content. */
 export function takeMedia(content: Content): Media {
-  const media = create(MediaSchema, { mimeType: kindOf(content) });
+  const media = create(MediaSchema, { mimeType: defaultMimeType(content) });
   const place = locate(content);
   if (!place) return media;
   const { holder, key } = place;
   const value = String(holder[key]);
-  const [head = "", mimeType] = DATA_URL_HEAD.exec(value) ?? [];
+  const [prefix = "", mimeType] = DATA_URL_PREFIX.exec(value) ?? [];
   media.mimeType = String(holder.mediaType || mimeType || media.mimeType);
   media.name = String(holder.filename ?? (content as Fields).filename ?? "");
   if (key === "id" || key === "fileId") {
     media.source = { case: "fileId", value };
-  } else if (key === "url" || (!head && value.includes(":"))) {
+  } else if (key === "url" || (!prefix && value.includes(":"))) {
     media.source = { case: "uri", value };
   } else {
-    const base64 = value.slice(head.length);
+    const base64 = value.slice(prefix.length);
     const data = Buffer.from(base64, "base64");
     media.source = { case: "data", value: data };
-    // Base64 that was wrapped or left unpadded would not come back the same, so it stays.
-    if (data.toString("base64") === base64) holder[key] = head;
+    // Wrapped or unpadded base64 could not be restored exactly, so it is not cut out of the item.
+    if (data.toString("base64") === base64) holder[key] = prefix;
   }
   return media;
 }
 
-/** Undoes the cut of {@link takeMedia}. */
+/** Puts back the inline bytes that {@link takeMedia} cut out. */
 export function restoreMedia(content: Content, { source }: Media): void {
   const place = locate(content);
   if (!place || source.case !== "data") return;
   const value = String(place.holder[place.key]);
-  if (value.replace(DATA_URL_HEAD, "") === "")
+  if (value.replace(DATA_URL_PREFIX, "") === "")
     place.holder[place.key] = value + base64(source.value);
 }
 
@@ -74,7 +76,7 @@ export function toInput(media: Media): (protocol.InputImage | protocol.InputFile
   return [{ type: "input_file", file: source.case === "uri" ? { url: source.value } : reference }];
 }
 
-function kindOf(content: Content): string {
+function defaultMimeType(content: Content): string {
   if (content.type === "image" || content.type === "input_image") return "image/*";
   if (content.type === "audio")
     return `audio/${content.format === "mp3" ? "mpeg" : (content.format ?? "*")}`;

@@ -1,4 +1,7 @@
-/** The SDK's own items: each is one message, kept in `native`, with role and parts for others. */
+/**
+ * Stores the SDK's items, one to a message. `native` holds the item's JSON, from which the item is
+ * restored. `role` and `parts` hold its content in the form that other frameworks read.
+ */
 
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { AgentInputItem } from "@openai/agents";
@@ -16,7 +19,7 @@ type PartInit = MessageInitShape<typeof PartSchema>;
 
 export function toMessage(original: AgentInputItem): ChatMessage {
   const item: AgentInputItem = JSON.parse(JSON.stringify(original, bytesAsBase64));
-  // This cuts the media from the copy, so it comes before the copy is serialised.
+  // partsOf cuts inline media out of the copy, so it must run before the copy is serialised.
   const parts = partsOf(item);
   return create(ChatMessageSchema, {
     role: roleOf(item),
@@ -40,7 +43,7 @@ export function ownItem({ native, parts }: ChatMessage): AgentInputItem | undefi
 function roleOf(item: AgentInputItem): Role {
   if (item.type === "function_call_result") return Role.TOOL;
   if (!("role" in item) || item.role === "assistant") return Role.ASSISTANT;
-  // A system item keeps its place in the log, which ROLE_SYSTEM would not.
+  // A system item must stay in order in the log. Role.SYSTEM would replace the system message.
   return item.role === "user" ? Role.USER : Role.DEVELOPER;
 }
 
@@ -80,7 +83,10 @@ function toPart(content: Content): PartInit {
   return { kind: { case: "media", value: takeMedia(content) } };
 }
 
-// Wherever the SDK takes bytes it takes base64 too. A Buffer's toJSON has already changed `value`.
+/**
+ * A JSON replacer that writes bytes as base64, which the SDK accepts wherever it accepts bytes. It
+ * reads `this[key]` because a Buffer's toJSON has already turned `value` into a plain object.
+ */
 function bytesAsBase64(this: Record<string, unknown>, key: string, value: unknown): unknown {
   const original = this[key];
   return original instanceof Uint8Array ? base64(original) : value;

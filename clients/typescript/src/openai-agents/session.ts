@@ -40,7 +40,10 @@ export class MemoryStoreSession implements Session {
     return this.#id;
   }
 
-  /** With a limit: exactly the newest items, never a window, because the SDK compares them. */
+  /**
+   * Returns the history, oldest first. With a limit it returns exactly the newest items, never a
+   * window, because the SDK compares them with the items that it wrote.
+   */
   async getItems(limit?: number): Promise<AgentInputItem[]> {
     if (limit === undefined && this.#windowOptions) return this.#window();
     const wanted = Math.floor(limit ?? Number.POSITIVE_INFINITY);
@@ -66,8 +69,9 @@ export class MemoryStoreSession implements Session {
   }
 
   /**
-   * Appends, since the SDK replays from the newest compaction item. Without this method it would
-   * clear the conversation, and other agents cannot read what a compaction item stands for.
+   * Appends the compacted items and keeps the history. That is enough for the SDK, which replays
+   * from the newest compaction item. Without this method the SDK would clear the conversation, and
+   * other agents, which cannot read a compaction item, would lose the history.
    */
   replaceHistoryWithCompaction(items: AgentInputItem[]): Promise<void> {
     return this.addItems(items);
@@ -118,7 +122,7 @@ export class MemoryStoreSession implements Session {
     return undefined;
   }
 
-  /** The log from its end, with the etag at which the walk began. */
+  /** Yields the messages newest first, each with the conversation's etag from the first page. */
   async *#newestFirst(pageSize: number) {
     const request = { conversationId: this.#id, newestFirst: true, pageSize };
     let etag: string | undefined;
@@ -129,7 +133,8 @@ export class MemoryStoreSession implements Session {
     }
   }
 
-  // The server checks an owner on appends, but by then the model has seen the history.
+  // The server checks the owner only on a write, and by then the model has seen the history. So
+  // the session checks it on every read.
   #checkOwner(conversation: Conversation | undefined): void {
     if (!this.#owner || !conversation?.owner || conversation.owner === this.#owner) return;
     throw new MemoryStoreError("the conversation belongs to another owner", {
@@ -145,12 +150,18 @@ function toItems(messages: ChatMessage[]): AgentInputItem[] {
   return messages.flatMap((message) => ownItem(message) ?? foreign.itemsOf(message));
 }
 
-/** As the user's words: it derives from them, and must not gain an instruction's authority. */
+/**
+ * Presents the summary as a user message. It is derived from what users said, so it must not get
+ * the authority of a system message.
+ */
 function summaryMessage(text: string): ChatMessage {
   return userMessage(`Summary of the conversation so far:\n\n${text}`);
 }
 
-/** Another writer's message may hold several items. Its `native` would still hold the last. */
+/**
+ * Removes the last item from another framework's message that holds several. `native` and the token
+ * count are dropped too, because they would still include that item.
+ */
 function withoutLastItem(message: ChatMessage): ChatMessage {
   const groups = groupsOf(message.parts);
   const last = groups.findLastIndex((parts) => toItems([{ ...message, parts }]).length > 0);

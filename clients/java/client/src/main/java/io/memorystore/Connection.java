@@ -46,6 +46,7 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
         () -> ClientCalls.blockingUnaryCall(channel, method, options, request));
   }
 
+  /** Makes a call with a request id, adding a random one if it has none, so retries are safe. */
   <Q extends Message, R> R write(MethodDescriptor<Q, R> method, Q request) {
     var requestId = request.getDescriptorForType().findFieldByName("request_id");
     if (request.hasField(requestId)) {
@@ -70,7 +71,8 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
       } catch (StatusRuntimeException thrown) {
         var failure = isCancelledByServer(thrown.getStatus()) ? serverStopping() : thrown;
         if (previous != null && failure.getStatus().getCode() == Status.Code.DEADLINE_EXCEEDED) {
-          throw MemoryStoreException.of(address, previous); // It says why time ran out.
+          // The time ran out during an outage, whose cause is more useful than the timeout.
+          throw MemoryStoreException.of(address, previous);
         }
         long pause = ThreadLocalRandom.current().nextLong(limit / 2, limit);
         boolean isLate = deadline != null && deadline.timeRemaining(TimeUnit.MILLISECONDS) <= pause;
@@ -78,7 +80,8 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
           throw MemoryStoreException.of(address, failure);
         }
         previous = failure;
-        // The channel's own backoff grows to two minutes, and has no setting.
+        // The channel's own reconnect backoff grows to two minutes and cannot be configured, so it
+        // is reset to find a restarted server quickly.
         channel.resetConnectBackoff();
         sleep(pause);
       }

@@ -25,7 +25,10 @@ public final class EventStream<T> implements Iterable<T>, AutoCloseable {
   private T last;
   private volatile boolean closed;
 
-  /** {@code resume} starts a call that goes on after an event; null if the RPC cannot. */
+  /**
+   * Creates a stream that {@code start} opens. After an outage, {@code resume} reopens it after the
+   * last event received. {@code resume} is null for an export, which cannot be resumed.
+   */
   EventStream(
       Connection connection, Supplier<StreamCall<T>> start, Function<T, StreamCall<T>> resume) {
     this.connection = connection;

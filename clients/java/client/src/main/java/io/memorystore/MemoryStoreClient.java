@@ -123,17 +123,17 @@ public final class MemoryStoreClient implements AutoCloseable {
     return connection.write(MemoryStoreGrpc.getReplaceMessagesMethod(), request);
   }
 
-  /** Removes messages, or empties a slot. */
+  /** Removes messages from the log, or the system message, or the summary. */
   public RemoveMessagesResponse removeMessages(RemoveMessagesRequest request) {
     return connection.write(MemoryStoreGrpc.getRemoveMessagesMethod(), request);
   }
 
-  /** Stores a summary that stands for the older log in windows. */
+  /** Stores a summary, which windows then show in place of the messages that it covers. */
   public SaveSummaryResponse saveSummary(SaveSummaryRequest request) {
     return connection.write(MemoryStoreGrpc.getSaveSummaryMethod(), request);
   }
 
-  /** Returns a conversation's state, without messages. */
+  /** Returns a conversation's details, without its messages. */
   public GetConversationResponse getConversation(GetConversationRequest request) {
     return connection.call(MemoryStoreGrpc.getGetConversationMethod(), request);
   }
@@ -210,7 +210,7 @@ public final class MemoryStoreClient implements AutoCloseable {
 
   /**
    * Returns the generated stub, with this client's connection and token but no timeout or retries.
-   * Its {@code getChannel()} serves the future and async stubs.
+   * Pass its {@code getChannel()} to create a future or async stub.
    */
   public MemoryStoreGrpc.MemoryStoreBlockingStub stub() {
     return MemoryStoreGrpc.newBlockingStub(connection.channel());

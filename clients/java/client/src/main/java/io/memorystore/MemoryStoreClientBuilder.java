@@ -89,7 +89,7 @@ public final class MemoryStoreClientBuilder {
   }
 
   private Metadata headers() {
-    // gRPC would drop such a header, and log its value.
+    // gRPC would drop a header with other characters, and write the token to its log.
     if (!token.matches("\\p{Graph}*")) {
       throw new IllegalArgumentException("the token must be printable ASCII without spaces");
     }

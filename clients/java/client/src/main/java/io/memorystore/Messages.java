@@ -8,7 +8,7 @@ import io.memorystore.v1.ToolCall;
 import io.memorystore.v1.ToolResult;
 import java.util.stream.Collectors;
 
-/** Short ways to make and read the common messages. {@code toBuilder()} adds the rest. */
+/** Helpers that build and read common messages. Use {@code toBuilder()} to set other fields. */
 public final class Messages {
   private Messages() {}
 
@@ -17,7 +17,7 @@ public final class Messages {
     return message(Role.ROLE_SYSTEM, Part.newBuilder().setText(text));
   }
 
-  /** Returns an instruction that keeps its place in the log. */
+  /** Returns an instruction that, unlike the system message, is stored in order in the log. */
   public static ChatMessage developer(String text) {
     return message(Role.ROLE_DEVELOPER, Part.newBuilder().setText(text));
   }

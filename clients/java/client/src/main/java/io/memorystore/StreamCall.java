@@ -12,7 +12,7 @@ import java.util.concurrent.TimeUnit;
 
 /** One server-streaming call, pulled an event at a time, with a deadline for each wait. */
 final class StreamCall<T> extends ClientCall.Listener<T> {
-  /** An event, or else how the call ended. */
+  /** What gRPC's thread passes to the reader: either an event or the call's final status. */
   private record Signal<T>(T event, StatusRuntimeException end) {}
 
   private final BlockingQueue<Signal<T>> signals = new LinkedBlockingQueue<>();
@@ -30,7 +30,10 @@ final class StreamCall<T> extends ClientCall.Listener<T> {
     return stream;
   }
 
-  /** Waits for an event until the deadline, or for ever if that is null. Empty is a clean end. */
+  /**
+   * Waits for an event until the deadline, or for ever if that is null. Returns an empty result if
+   * the stream has ended without an error.
+   */
   Optional<T> next(Deadline deadline) {
     call.request(1);
     Signal<T> signal;

@@ -15,8 +15,8 @@ import java.util.Map;
 
 /**
  * Gives other frameworks' messages the shape that Spring's models expect: one message for a
- * response's calls, one for their results, and an id and a name on each. Spring's own pass as they
- * are.
+ * response's calls, one for their results, and an id and a name on each. Messages that Spring wrote
+ * are left unchanged.
  */
 final class ForeignMessages {
   private static final String NO_RESULT = "No result yet: this call may still be running.";
@@ -38,11 +38,13 @@ final class ForeignMessages {
   }
 
   /**
-   * Answers the calls that another agent has left open at a window's end. Spring puts its next
-   * message after the window, and providers refuse one that follows an open call. Spring's own
-   * calls stay open, because its tool loop reads the window just before it adds their results.
+   * Returns a placeholder result for each tool call of another framework that has no result yet.
+   *
+   * <p>Spring puts its next message after the window, and providers reject a message that follows
+   * an unanswered call. Spring's own calls get no placeholder, because its tool loop reads the
+   * window just before it adds their real results.
    */
-  static List<ChatMessage> standInResults(List<ChatMessage> window) {
+  static List<ChatMessage> placeholderResults(List<ChatMessage> window) {
     var open = new ArrayList<ToolCall>();
     for (var message : window) {
       for (var part : message.getPartsList()) {

@@ -12,7 +12,7 @@ import org.springframework.boot.context.properties.PropertyMapper;
 import org.springframework.context.annotation.Bean;
 import org.springframework.util.StringUtils;
 
-/** Makes MemoryStore the chat memory, ahead of Spring AI's default and behind your own beans. */
+/** Makes MemoryStore the chat memory in place of Spring AI's, unless you define your own bean. */
 @AutoConfiguration(
     beforeName =
         "org.springframework.ai.model.chat.memory.autoconfigure.ChatMemoryAutoConfiguration")

@@ -14,7 +14,8 @@ import org.springframework.util.Assert;
 
 /**
  * Chat memory that appends to the server's log and reads the server's window. It never writes a
- * window back, so other agents can share the conversation. It is immutable and cheap to derive.
+ * window back, so other agents can share the conversation. It is immutable: each {@code with}
+ * method returns a cheap copy.
  */
 public final class MemoryStoreChatMemory implements ChatMemory {
   private static final String SUMMARY_HEADING = "A summary of the earlier conversation:\n\n";
@@ -43,7 +44,7 @@ public final class MemoryStoreChatMemory implements ChatMemory {
     return new MemoryStoreChatMemory(scope, windowOptions);
   }
 
-  /** Appends all or none. A system message that comes first replaces the conversation's. */
+  /** Appends atomically. A leading system message replaces the conversation's system message. */
   @Override
   public void add(String conversationId, List<Message> messages) {
     var request =
@@ -73,7 +74,7 @@ public final class MemoryStoreChatMemory implements ChatMemory {
       messages.add(Messages.user(SUMMARY_HEADING + window.getSummary().getText()));
     }
     messages.addAll(window.getMessagesList());
-    messages.addAll(ForeignMessages.standInResults(window.getMessagesList()));
+    messages.addAll(ForeignMessages.placeholderResults(window.getMessagesList()));
     return MessageReader.read(messages);
   }
 

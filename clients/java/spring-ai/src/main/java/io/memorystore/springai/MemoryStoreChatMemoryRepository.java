@@ -12,9 +12,11 @@ import org.springframework.ai.chat.memory.ChatMemoryRepository;
 import org.springframework.ai.chat.messages.Message;
 
 /**
- * Whole conversations, read and replaced. Under {@code MessageWindowChatMemory}, which saves a
- * trimmed window on every turn, it loses older history and other agents' writes: an agent should
- * use {@link MemoryStoreChatMemory}.
+ * A repository that reads and replaces whole conversations.
+ *
+ * <p>An agent should use {@link MemoryStoreChatMemory} instead. {@code MessageWindowChatMemory}
+ * saves a trimmed window through its repository on every turn, which deletes older history and can
+ * overwrite what other agents wrote.
  */
 public final class MemoryStoreChatMemoryRepository implements ChatMemoryRepository {
   private static final int PAGE_SIZE = 1000;
@@ -80,7 +82,10 @@ public final class MemoryStoreChatMemoryRepository implements ChatMemoryReposito
     scope.delete(conversationId);
   }
 
-  /** A replacement between two pages would join the old log's start to the new log. */
+  /**
+   * Tells whether the log was replaced while its pages were being read. The pages would then mix
+   * the start of the old log with the new log, so they must be read again.
+   */
   private static boolean wasReplaced(Conversation before, Conversation after) {
     return after.getFirstSequence() > before.getLastSequence()
         || !after.getCreateTime().equals(before.getCreateTime());

@@ -92,7 +92,7 @@ final class MessageReader {
     return result.getPartsList().stream().map(Part::getText).collect(Collectors.joining());
   }
 
-  /** Empty for a provider's file id, which Spring's models would take for an address. */
+  /** Converts media. A provider's file id is left out: Spring's models would treat it as a URL. */
   private static Optional<Media> media(Part part, JsonNode partExtras) {
     var source = part.getMedia();
     var media = Media.builder().mimeType(mimeType(source.getMimeType()));

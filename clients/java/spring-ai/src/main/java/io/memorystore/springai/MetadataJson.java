@@ -12,9 +12,12 @@ import tools.jackson.databind.json.JsonMapper;
 import tools.jackson.databind.node.ObjectNode;
 
 /**
- * Spring's metadata as plain JSON in {@code metadata}. {@code metadataTypes} names, by JSON
- * pointer, the values whose type JSON would lose: Gemini's model casts its thought signatures to
- * {@code byte[]}, for one. Stored data never names a class.
+ * Writes a Spring message's metadata as plain JSON, under the key {@code metadata}, and reads it.
+ *
+ * <p>JSON loses some Java types that matter: Gemini's model, for example, casts its thought
+ * signatures to {@code byte[]}. So the key {@code metadataTypes} maps the JSON pointer of each such
+ * value to a type name, as in {@code {"/thoughtSignatures/0": "bytes"}}. The names come from a
+ * fixed list, so stored data cannot make the reader load a class of its choice.
  */
 final class MetadataJson {
   private static final Map<String, Class<?>> TYPES =
