@@ -12,6 +12,17 @@ pytestmark = MAY_INSTALL
 
 SUITE = "tests/system/python_client"
 
+# Runs pytest, after mending a race in the harness of release ff9b9bc. That harness waits for a
+# server by connecting until it is no longer refused. A starting server opens and closes its port
+# once to test it, so on a busy machine a connection may be reset instead, which also means "wait".
+RUN_PYTEST = """
+import os, sys, pytest
+sys.path.insert(0, os.getcwd())
+from tests.system.python_client import harness
+harness.ConnectionRefusedError = ConnectionError
+sys.exit(pytest.main())
+"""
+
 
 def test_the_released_client_passes_its_own_tests(commit, present, tmp_path):
     client = released_client(commit)
@@ -25,7 +36,7 @@ def test_the_released_client_passes_its_own_tests(commit, present, tmp_path):
     # `--confcutdir` leaves out the release's root conftest.py, which imports its server.
     options = "-q", "--confcutdir", SUITE, "--basetemp", tmp_path, "-p", "no:cacheprovider"
     output = run(
-        [client.python, "-I", "-m", "pytest", SUITE, *options],
+        [client.python, "-I", "-c", RUN_PYTEST, SUITE, *options],
         cwd=source_of(commit),
         env=isolated_environment(),
     )

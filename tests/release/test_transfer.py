@@ -16,6 +16,10 @@ from tests.support.release import source_of
 
 pytestmark = MAY_INSTALL
 
+OWN_SOURCES = "export.jsonl", "backup.db"
+# The release exports the first two, and has the others in its tests/samples.
+FOREIGN_SOURCES = "ballerina.db", "spring.db", "openai_agents.db", "langchain.db"
+
 
 @dataclass
 class ReleasedFiles:
@@ -47,7 +51,7 @@ def records_in(export):
     return [line for line in lines if "conversation_id" in line]
 
 
-@pytest.mark.parametrize("source", ["export.jsonl", "backup.db"])
+@pytest.mark.parametrize("source", OWN_SOURCES)
 def test_it_imports_whole_and_exports_again_with_nothing_lost(files, present, tmp_path, source):
     db = "--db", tmp_path / "store.db"
     report = present.run("import", files.folder / source, *db, "--keep-expiry")
@@ -74,20 +78,24 @@ def test_a_backup_is_served_as_the_original_was(files, keys, tmp_path):
             assert files.recording.differences(api, rpc) == []
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["export.jsonl", "backup.db", "ballerina.db", "spring.db", "openai_agents.db", "langchain.db"],
-)
+@pytest.mark.parametrize("name", OWN_SOURCES + FOREIGN_SOURCES)
 def test_repeating_a_released_import_finds_everything_there(
-    files, commit, released, present, tmp_path, name
+    files, commit, released, present, keys, tmp_path, name
 ):
     sample = source_of(commit) / "tests/samples" / name
     source = shutil.copy(sample if sample.exists() else files.folder / name, tmp_path)
-    command = "import", source, "--db", tmp_path / "store.db"
+    db = str(tmp_path / "store.db")
+    tenant = () if name in OWN_SOURCES else ("--tenant", "acme")
+    command = "import", source, "--db", db, *tenant
     count = int(re.search(r"Imported (\d+) conversation", released.run(*command))[1])
-    assert count > 0
-    report = present.run(*command)
-    assert f"Imported 0 conversations with 0 messages. Already there: {count} " in report
+    unchanged = f"Imported 0 conversations with 0 messages. Already there: {count} "
+    assert unchanged in present.run(*command)
+
+    # Once the target's messages differ from the source's, only the hash that the release stored
+    # can show that they were imported.
+    with running(db=db, keys_file=keys.file) as server, keys.connect(server, "acme") as api:
+        assert sum(api.chat(id=id).remove(log=True).removed_count for id in api.listed()) > 0
+    assert unchanged in present.run(*command)
 
 
 def test_a_released_import_goes_on_when_its_source_has_grown(released, present, files, tmp_path):

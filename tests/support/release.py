@@ -28,7 +28,7 @@ def source_of(commit: str) -> Path:
     """Return a directory that holds the commit's files. Test runs share it, so only read it."""
 
     def extract(directory: Path) -> None:
-        git = ["git", "-C", ROOT]
+        git = ["git", "-C", str(ROOT)]
         if subprocess.run([*git, "cat-file", "-e", commit], capture_output=True).returncode:
             raise RuntimeError(
                 f"the released commit {commit} is not in the git history of {ROOT}; "
