@@ -3,12 +3,15 @@
 PYTHON ?= python3
 ENGINES ?= postgres redis redis-cluster mongodb cassandra neo4j
 CLIENTS := go typescript java
+# The commits that DEVELOPERS.md names as released.
+RELEASES := $(shell sed -n 's/^Released commit: `\([0-9a-f]*\)`.*/\1/p' DEVELOPERS.md)
 
 BUF := .tools/buf/node_modules/.bin/buf
 PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -Iproto
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run test test-clients test-engines demo bench soak lint lint-clients proto proto-python breaking
+.PHONY: run test test-clients test-engines test-release demo bench soak
+.PHONY: lint lint-clients proto proto-python breaking
 
 run: .venv/.server  ## Start the server; pass flags in ARGS
 	.venv/bin/memorystore serve $(ARGS)
@@ -20,10 +23,14 @@ test-clients: .venv/.dev  ## The other clients, their packages, and all four tog
 	for client in $(CLIENTS); do $(MAKE) -C clients/$$client test || exit; done
 	.venv/bin/pytest tests/interop
 
-test-engines: .venv/.dev  ## The conformance suite on real database servers
+test-engines: .venv/.dev  ## Conformance, and released data, on real database servers
 	.venv/bin/pytest tests/engines $(ARGS)
 	for engine in $(ENGINES); do \
-	  .venv/bin/pytest tests/conformance tests/engines --engine $$engine $(ARGS) || exit; done
+	  .venv/bin/pytest tests/conformance tests/engines tests/release/test_stored_data.py \
+	    --engine $$engine $(ARGS) || exit; done
+
+test-release: .venv/.dev  ## Each release's programs and data, against the present code
+	.venv/bin/pytest tests/release $(ARGS)
 
 demo: .venv/.server  ## Four agents in four languages share one conversation
 	.venv/bin/python -m tests.interop.demo
@@ -38,6 +45,7 @@ lint: .venv/.dev $(BUF)
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	.venv/bin/mypy clients/python/tools
 	.venv/bin/lint-imports
 	$(BUF) lint proto
 
@@ -45,8 +53,8 @@ lint-clients:
 	for client in $(CLIENTS); do $(MAKE) -C clients/$$client lint || exit; done
 	$(MAKE) -C tests/interop lint
 
-proto: proto-python  ## Generate every language's stubs
-	for client in $(CLIENTS); do $(MAKE) -C clients/$$client proto || exit; done
+proto: proto-python  ## Generate the committed stubs; Maven generates Java's as it builds
+	for client in go typescript; do $(MAKE) -C clients/$$client proto || exit; done
 
 proto-python: .tools/protoc
 	rm -f clients/python/memorystore/v1/*_pb2*
@@ -55,8 +63,12 @@ proto-python: .tools/protoc
 	  --mypy_grpc_out=quiet:clients/python proto/memorystore/v1/memory_store.proto
 	$(PROTOC) -Iserver --python_out=server --pyi_out=server server/memorystore_server/model/storage.proto
 
-breaking: $(BUF)  ## Compare the contract with the commit RELEASE
-	$(BUF) breaking proto --against '.git#ref=$(RELEASE),subdir=proto'
+breaking: $(BUF)  ## Compare the contract and each client's public API with each release
+	$(if $(RELEASES),,$(error DEVELOPERS.md names no released commit))
+	for release in $(RELEASES); do \
+	  $(BUF) breaking proto --against ".git#ref=$$release,subdir=proto" || exit; \
+	  for client in python $(CLIENTS); do \
+	    $(MAKE) -C clients/$$client breaking RELEASE=$$release || exit; done; done
 
 .venv/.server: pyproject.toml
 	$(PYTHON) -m venv .venv

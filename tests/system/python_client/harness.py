@@ -38,8 +38,9 @@ class Server:
     def start(self):
         self._process = subprocess.Popen(self._arguments, cwd=self._folder, env=clean_environment())
         while self._process.poll() is None:
+            # A starting server tests its port once, which can reset a connection as well.
             with (
-                suppress(ConnectionRefusedError),
+                suppress(ConnectionError),
                 socket.create_connection(("127.0.0.1", self.port)),
             ):
                 return self
