@@ -47,13 +47,14 @@ Adding a format
 
 from collections.abc import Collection, Sequence
 
-from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_TOOL, ROLE_USER, ChatMessage
+from memorystore.v1.message_pb2 import ROLE_USER, ChatMessage
 from memorystore.v1.window_pb2 import ContextWindow
 
-from . import anthropic, gemini, openai_chat, openai_responses
 from .entries import entries_of
 from .history import Entry, Format, History
-from .jsontext import FormatError, mend_surrogates, parse_object, parse_stored
+from .jsontext import FormatError
+from .reading import complete, reread, without_reasoning
+from .registry import FORMATS
 from .tokens import estimate_text_tokens, estimate_tokens
 
 __all__ = [
@@ -64,71 +65,34 @@ __all__ = [
     "estimate_tokens",
     "render_log",
     "render_window",
+    "reread",
     "without_reasoning",
 ]
 
-# The module of each format, under the name that callers use for it.
-_FORMATS: dict[str, Format] = {
-    "openai.chat": openai_chat,
-    "openai.responses": openai_responses,
-    "anthropic": anthropic,
-    "gemini": gemini,
-}
-KNOWN_FORMATS: tuple[str, ...] = tuple(_FORMATS)
+KNOWN_FORMATS: tuple[str, ...] = tuple(FORMATS)
 
 _SUMMARY_HEADING = "Summary of the conversation so far:\n\n"
 
 
-def complete(message: ChatMessage) -> None:
-    """Validate a message's native JSON, and fill in the message's role and parts from it.
-
-    A role that the caller gave is kept, and parts that the caller gave must match the JSON. If the
-    format has no module here (such as "langchain"), the JSON only has to be an object, and nothing
-    is filled in. Raises `FormatError`.
-    """
-    if not message.native.format:
-        raise FormatError("native.format must not be empty")
-    text = mend_surrogates(message.native.json)
-    try:
-        item = parse_object(text)
-    except FormatError as error:
-        raise FormatError(f"native.json {error}") from None
-    if not (source := _FORMATS.get(message.native.format)):
-        return
-    role = source.role_of(item)
-    parts = source.read(item, text) if role else []
-    if not message.parts:
-        message.parts.extend(parts)
-    elif message.parts[:] != parts:
-        raise FormatError(
-            f"parts disagree with native.json in the format {message.native.format}; "
-            "send either of them alone"
-        )
-    if not message.role:
-        # Anthropic and Gemini send tool results as user messages, but a message of results alone is
-        # stored as ROLE_TOOL. An item with no known role, such as a web search that the provider
-        # ran, counts as the model's.
-        is_results = parts and all(part.HasField("tool_result") for part in parts)
-        message.role = ROLE_TOOL if is_results else role or ROLE_ASSISTANT
-
-
-def render_window(format: str, window: ContextWindow, filtered: Collection[int] = ()) -> None:
+def render_window(
+    format: str, window: ContextWindow, filtered: Collection[int] = (), provider: str = ""
+) -> None:
     """Set `window.rendered_json`, and add a note for whatever had to be changed or left out.
 
     The window's tool results must already follow their calls, as operations/windows arranges.
     `filtered` holds the sequences of messages that are missing from the window because they held
     only reasoning, which the caller asked to have filtered out.
     """
-    history = History(_format_named(format), is_window=True)
+    history = History(_format_named(format), is_window=True, provider=provider)
     if window.HasField("system_message"):
-        history.system = entries_of(window.system_message, history, _FORMATS)[0]
+        history.system = entries_of(window.system_message, history)[0]
     if window.HasField("summary"):
         # The summary derives from what users wrote, so it goes out as a user message. In the system
         # prompt, their words would gain the authority of instructions.
         summary = _SUMMARY_HEADING + window.summary.text
         history.entries.append(Entry(0, ROLE_USER, content=[summary]))
     for message in window.messages[:]:
-        history.entries += entries_of(message, history, _FORMATS)
+        history.entries += entries_of(message, history)
     if removed := set(filtered):
         for entry in history.entries:
             entry.follows_removed_reasoning = entry.sequence - 1 in removed
@@ -145,29 +109,11 @@ def render_log(format: str, messages: Sequence[ChatMessage]) -> str:
     """
     history = History(_format_named(format), is_window=False)
     for message in messages:
-        history.entries += entries_of(message, history, _FORMATS)
+        history.entries += entries_of(message, history)
     return history.format.write(history)
 
 
-def without_reasoning(message: ChatMessage) -> ChatMessage | None:
-    """Return a copy of a message without its reasoning, or None if it holds nothing else.
-
-    The reasoning is cut out of the native JSON too. Where that cannot be done, as in a framework's
-    own format, the copy has no native JSON.
-    """
-    copy = ChatMessage()
-    copy.CopyFrom(message)
-    del copy.parts[:]
-    copy.parts.extend(part for part in message.parts if not part.HasField("reasoning"))
-    source, text = _FORMATS.get(message.native.format), mend_surrogates(message.native.json)
-    if source and (rest := source.without_reasoning(parse_stored(text), text)):
-        copy.native.json = rest
-        return copy
-    copy.ClearField("native")
-    return copy if copy.parts else None
-
-
 def _format_named(format: str) -> Format:
-    if format not in _FORMATS:
+    if format not in FORMATS:
         raise FormatError(f"format must be one of {', '.join(KNOWN_FORMATS)}")
-    return _FORMATS[format]
+    return FORMATS[format]

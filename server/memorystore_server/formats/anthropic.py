@@ -4,7 +4,6 @@ One stored message is one element of `messages`. `history.Format` describes the 
 """
 
 import re
-from collections.abc import Iterator
 
 from memorystore.v1.message_pb2 import (
     ROLE_ASSISTANT,
@@ -19,8 +18,11 @@ from memorystore.v1.message_pb2 import (
 )
 
 from . import media
+from .anthropic_repairs import THINKING_BLOCKS, drop_final_thinking, repair_native, stored_blocks
 from .block_messages import CALL_RANK, CONTENT_RANK, Block, MessageSyntax, write_messages
+from .cache_marks import limit_cache_marks
 from .call_ids import CallRules, adapt_calls
+from .compatible import put_calls_last
 from .history import Call, Content, Entry, History, Result
 from .jsontext import (
     Object,
@@ -28,23 +30,35 @@ from .jsontext import (
     as_objects,
     as_text,
     edit,
-    elements,
     json_array,
     json_object,
     members,
-    parse_stored,
     quote,
     quote_if_set,
 )
+from .shapes import has_foreign_content
 
 PROVIDER = "anthropic"
 
-# Anthropic refuses a `tool_use` id that has other characters, or that occurs twice in a request.
-_CALL_RULES = CallRules(id_syntax=re.compile(r"[a-zA-Z0-9_-]+"), unique_in_request=True)
 _ROLES = {"system": ROLE_SYSTEM, "user": ROLE_USER, "assistant": ROLE_ASSISTANT}
-_PLAIN_BLOCKS = ("text", "image", "document")
-_THINKING_BLOCKS = ("thinking", "redacted_thinking")
-_KNOWN_BLOCKS = (*_PLAIN_BLOCKS, *_THINKING_BLOCKS, "tool_use", "tool_result")
+_PLAIN_BLOCKS = ("text", "image", "document", "search_result")
+_KNOWN_BLOCKS = (*_PLAIN_BLOCKS, *THINKING_BLOCKS, "tool_use", "tool_result")
+# A request's message may have none of these fields of a response.
+_RESPONSE_FIELDS = frozenset({"id", "type", "model", "usage", "stop_reason", "stop_sequence"})
+
+
+def messages_in(item: Object, text: str) -> list[str] | None:
+    if item.get("role") != "assistant" or _RESPONSE_FIELDS.isdisjoint(item):
+        return None
+    return [json_object(role='"assistant"', content=members(text).get("content"))]
+
+
+def is_malformed(item: Object) -> bool:
+    return (
+        has_foreign_content(item, "content", _KNOWN_BLOCKS)
+        or bool(item.get("tool_calls"))
+        or item.get("role") in ("tool", "model")
+    )
 
 
 def role_of(item: Object) -> Role | None:
@@ -57,45 +71,51 @@ def read(item: Object, text: str) -> list[Part]:
     blocks = as_objects(item.get("content"))
     # Only a tool call needs its block's original text, to keep the arguments byte for byte.
     has_calls = any(block.get("type") == "tool_use" for block in blocks)
-    pairs = _stored_blocks(item, text) if has_calls else ((block, "") for block in blocks)
-    return [_read_block(*pair) for pair in pairs if pair[0].get("type") in _KNOWN_BLOCKS]
+    pairs = stored_blocks(item, text) if has_calls else ((block, "") for block in blocks)
+    known = (pair for pair in pairs if pair[0].get("type") in _KNOWN_BLOCKS)
+    return [part for pair in known for part in _read_block(*pair)]
 
 
-def _stored_blocks(item: Object, text: str) -> Iterator[tuple[Object, str]]:
-    """Yield each content block, parsed and as JSON text. String content counts as one block."""
-    content = item.get("content")
-    if isinstance(content, str):
-        yield {"type": "text", "text": content}, _text_block(content)
-    elif isinstance(content, list):
-        yield from zip(as_objects(content), elements(members(text)["content"]), strict=True)
-
-
-def _read_block(block: Object, text: str) -> Part:
+def _read_block(block: Object, text: str) -> list[Part]:
     match block["type"]:
         case "text":
-            return Part(text=as_text(block.get("text")))
+            return [Part(text=as_text(block.get("text")))]
+        case "document" if (source := as_object(block.get("source"))).get("type") == "content":
+            return _read_source([block.get("title"), block.get("context")], source.get("content"))
         case "image" | "document":
-            return _read_media(block)
+            return [_read_media(block)]
+        case "search_result":
+            return _read_source([block.get("title"), block.get("source")], block.get("content"))
         case "tool_use":
             call_id, name = as_text(block.get("id")), as_text(block.get("name"))
             arguments = members(text).get("input", "")
-            return Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))
+            return [Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))]
         case "tool_result":
-            return Part(tool_result=_read_result(block))
+            result = ToolResult(
+                call_id=as_text(block.get("tool_use_id")),
+                parts=_read_plain(block.get("content")),
+                is_error=block.get("is_error") is True or block.get("status") == "failed",
+                is_running=block.get("status") == "running",
+            )
+            return [Part(tool_result=result)]
     # What remains is `thinking`, or `redacted_thinking`, whose encrypted content is in `data`.
     thought = as_text(block.get("thinking"))
     signature = as_text(block.get("signature") or block.get("data"))
-    return Part(reasoning=Reasoning(text=thought, signature=signature, provider=PROVIDER))
+    return [Part(reasoning=Reasoning(text=thought, signature=signature, provider=PROVIDER))]
 
 
-def _read_result(block: Object) -> ToolResult:
-    content = block.get("content")
-    inner = [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
-    return ToolResult(
-        call_id=as_text(block.get("tool_use_id")),
-        parts=[_read_block(each, "") for each in inner if each.get("type") in _PLAIN_BLOCKS],
-        is_error=block.get("is_error") is True or block.get("status") == "failed",
-    )
+def _read_plain(content: object) -> list[Part]:
+    if isinstance(content, str):
+        return [Part(text=content)]
+    plain = (block for block in as_objects(content) if block.get("type") in _PLAIN_BLOCKS)
+    return [part for block in plain for part in _read_block(block, "")]
+
+
+def _read_source(heading: list[object], content: object) -> list[Part]:
+    """Read a search result, or a document of blocks, as one text and then any images."""
+    parts = _read_plain(content)
+    lines = filter(None, [*map(as_text, heading), *(part.text for part in parts)])
+    return [Part(text="\n".join(lines)), *(part for part in parts if part.HasField("media"))]
 
 
 def _read_media(block: Object) -> Part:
@@ -122,37 +142,37 @@ def has_format_only_content(item: Object) -> bool:
 
 
 def without_reasoning(item: Object, text: str) -> str | None:
-    blocks = _stored_blocks(item, text)
-    rest = [written for block, written in blocks if block.get("type") not in _THINKING_BLOCKS]
+    blocks = stored_blocks(item, text)
+    rest = [written for block, written in blocks if block.get("type") not in THINKING_BLOCKS]
     return edit(text, content=json_array(rest)) if rest else None
+
+
+def _relabel(entry: Entry) -> str:
+    calls, results, blocks = iter(entry.calls), iter(entry.results), []
+    for block, text in stored_blocks(entry.item, entry.native):
+        if block.get("type") == "tool_use":
+            call = next(calls)
+            text = edit(text, id=quote(call.id), name=quote(call.name))
+        elif block.get("type") == "tool_result":
+            text = edit(text, tool_use_id=quote(next(results).call_id))
+        blocks.append(text)
+    return edit(entry.native, content=json_array(blocks))
+
+
+# Anthropic refuses a `tool_use` id that has other characters.
+_CALL_RULES = CallRules(id_syntax=re.compile(r"[a-zA-Z0-9_-]+"), relabel=_relabel)
 
 
 def write(history: History) -> str:
     if history.is_window:
-        for entry in history.entries:
-            if entry.native:
-                _drop_blank_text(entry, history)
+        repair_native(history)
+        put_calls_last(history)
     adapt_calls(history, _CALL_RULES)
+    if history.is_window:
+        drop_final_thinking(history)
+        limit_cache_marks(history)
     syntax = MessageSyntax("assistant", "content", _text_block, _entry_blocks)
     return json_object(system=_system_json(history), messages=write_messages(history, syntax))
-
-
-def _drop_blank_text(entry: Entry, history: History) -> None:
-    """Remove blank text blocks from an entry's native JSON, and the JSON itself if none is left.
-
-    Anthropic sometimes responds with blank text or no content, but refuses both in a request.
-    """
-    is_blank = any(isinstance(text, str) and not text.strip() for text in entry.content)
-    if not role_of(entry.item) or (entry.item.get("content") and not is_blank):
-        return
-    rest = [
-        written
-        for block, written in _stored_blocks(entry.item, entry.native)
-        if block.get("type") != "text" or as_text(block.get("text")).strip()
-    ]
-    history.note_adapted(entry, "blank text was removed")
-    entry.native = edit(entry.native, content=json_array(rest)) if rest else ""
-    entry.item = parse_stored(entry.native or "{}")
 
 
 def _system_json(history: History) -> str | None:
@@ -172,7 +192,7 @@ def _system_json(history: History) -> str | None:
 def _entry_blocks(entry: Entry, history: History) -> list[Block]:
     if entry.native:
         ranks = {"tool_result": 0, "tool_use": CALL_RANK}
-        stored = _stored_blocks(entry.item, entry.native)
+        stored = stored_blocks(entry.item, entry.native)
         return [
             (ranks.get(as_text(block.get("type")), CONTENT_RANK), text) for block, text in stored
         ]
@@ -224,9 +244,13 @@ def _thinking_block(reasoning: Reasoning, entry: Entry) -> str | None:
 
 
 def _result_block(result: Result, history: History) -> str:
-    content = history.result_content(result)
+    # Anthropic takes only text beside `is_error`, so a failure with media says so in its text.
+    stored = result.stored
+    has_media = any(part.HasField("media") for part in stored.parts)
+    is_error = stored.is_error and not has_media
+    content = history.result_content(result, mark_error=has_media)
     blocks = [block for each in content if (block := _content_block(each, result.entry, history))]
-    if result.stored.is_error and not blocks:
+    if is_error and not blocks:
         # Anthropic refuses a result that has `is_error` but no content.
         history.note_adapted(result.entry, "a failed tool's empty result says 'Error'")
         blocks = [_text_block("Error")]
@@ -234,7 +258,8 @@ def _result_block(result: Result, history: History) -> str:
         type='"tool_result"',
         tool_use_id=quote(result.call_id),
         content=json_array(blocks) if blocks else None,
-        is_error="true" if result.stored.is_error else None,
+        is_error="true" if is_error and not stored.is_running else None,
+        status='"running"' if stored.is_running else None,
     )
 
 

@@ -1,6 +1,5 @@
 """Turns stored messages into the entries of a `History`, the first stage of rendering."""
 
-from collections.abc import Mapping
 from itertools import groupby
 
 from memorystore.v1.message_pb2 import (
@@ -13,8 +12,11 @@ from memorystore.v1.message_pb2 import (
     Part,
 )
 
-from .history import Call, Entry, Format, History, Result
-from .jsontext import parse_stored
+from . import first_release
+from .history import NO_CONTENT, Call, Entry, History, Result
+from .jsontext import mend_surrogates, parse_stored
+from .reading import read_item, read_message
+from .registry import FORMATS
 
 # A stored role may differ from the one in the native JSON in these ways without a conflict. A
 # "user" message of tool results is stored as ROLE_TOOL, and a "system" message that is to stay in
@@ -22,30 +24,82 @@ from .jsontext import parse_stored
 _EQUIVALENT_ROLE = {ROLE_TOOL: ROLE_USER, ROLE_DEVELOPER: ROLE_SYSTEM}
 
 
-def entries_of(
-    message: ChatMessage, history: History, formats: Mapping[str, Format]
+def entries_of(message: ChatMessage, history: History) -> list[Entry]:
+    """Return the entries for a stored message, which is usually just one."""
+    entry = Entry(message.sequence, message.role, message.name)
+    parts = message.parts[:]
+    native = message.native
+    if source := FORMATS.get(format := native.format):
+        entry.origin = source.PROVIDER
+        if history.is_window:
+            return _from_native(entry, parts, format, native.json, history)
+        if source is history.format:
+            entry.native = native.json
+            entry.item = parse_stored(entry.native)
+    elif format and not parts:
+        history.note_left_out(entry, "a message that has nothing but a framework's own form")
+    return _with_parts(entry, parts, history)
+
+
+def _from_native(
+    entry: Entry, parts: list[Part], format: str, stored: str, history: History
 ) -> list[Entry]:
-    """Return the entries for a stored message, which is usually just one.
+    """Return a window's entries for a message whose native JSON is in a known format."""
+    source, text = FORMATS[format], mend_surrogates(stored)
+    item = parse_stored(text)
+    uses_native = source is history.format
+    if uses_native and text != stored:
+        history.mend_and_note(entry, stored)
+    if format not in first_release.FORMAT_NAMES:
+        # In these formats the parts may be the caller's own. The window was repaired by those
+        # parts, so the JSON can be sent only if it has the same calls and results.
+        _, read = read_item(source, item, text)
+        if uses_native and _tool_ids(read) == _tool_ids(parts) and not source.is_malformed(item):
+            parts = read
+        elif read != parts:
+            history.note_adapted(entry, "written from its parts, which differ from its native JSON")
+            return _with_parts(entry, parts, history)
+
+    if (messages := source.messages_in(item, text)) is not None:
+        history.note_adapted(entry, "of a whole response, only the model's message is sent")
+        if uses_native and messages:
+            return [each for inner in messages for each in _from_response(entry, inner, history)]
+        for inner in messages:
+            history.note_format_only_content(entry, source, parse_stored(inner))
+    elif source.is_malformed(item):
+        history.note_not_read(entry, format)
+        if not parts and entry.role == ROLE_USER:
+            parts = [Part(text=NO_CONTENT)]
+    elif uses_native:
+        entry.native, entry.item = text, item
+    else:
+        history.note_format_only_content(entry, source, item)
+    return _with_parts(entry, parts, history)
+
+
+def _tool_ids(parts: list[Part]) -> list[tuple[str | None, str, str]]:
+    return [
+        (kind, part.tool_call.id, part.tool_result.call_id)
+        for part in parts
+        if (kind := part.WhichOneof("kind")) in ("tool_call", "tool_result")
+    ]
+
+
+def _from_response(whole: Entry, text: str, history: History) -> list[Entry]:
+    """Return the entries for one of the messages in a whole response."""
+    item = parse_stored(text)
+    _, parts = read_message(history.format, item, text)
+    entry = Entry(whole.sequence, whole.role, whole.name, whole.origin, text, item)
+    return _with_parts(entry, parts, history)
+
+
+def _with_parts(entry: Entry, parts: list[Part], history: History) -> list[Entry]:
+    """Give an entry its parts, and return it or the pieces that it has to be split into.
 
     An assistant message that is written from its parts and also holds tool results is split into
     alternating assistant and tool entries, because providers take results only in a message that is
     not the model's.
     """
-    entry = Entry(message.sequence, message.role, message.name)
-    parts = message.parts[:]
-    native = message.native
-    if source := formats.get(format := native.format):
-        entry.origin = source.PROVIDER
-        if source is history.format:
-            entry.native = (
-                history.mend_and_note(entry, native.json) if history.is_window else native.json
-            )
-            entry.item = parse_stored(entry.native)
-        elif history.is_window:
-            history.note_format_only_content(entry, source, parse_stored(native.json))
-    elif format and not parts:
-        history.note_left_out(entry, "a message that has nothing but a framework's own form")
-
     _add_parts(entry, parts, history)
     if entry.native and history.is_window:
         _rebuild_unless_native_fits(entry, parts, history)

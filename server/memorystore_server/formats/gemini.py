@@ -6,7 +6,7 @@ the Python SDK's snake_case. `history.Format` describes the public functions.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 from memorystore.v1.message_pb2 import (
@@ -39,11 +39,10 @@ from .jsontext import (
     quote,
     quote_if_set,
 )
+from .shapes import has_foreign_content
 
 PROVIDER = "gemini"
 
-# Gemini takes any call id, or none, and also allows `.` and `:` in a tool's name.
-_CALL_RULES = CallRules(re.compile(r".*", re.DOTALL), re.compile(r"[a-zA-Z0-9_.:-]{1,128}"))
 _ROLES = {
     "system": ROLE_SYSTEM,
     "user": ROLE_USER,
@@ -66,6 +65,12 @@ _BASE64 = re.compile(r"(?:[\w+/-]{4})*+(?:[\w+/-]{2}(?:==)?|[\w+/-]{3}=?)?", re.
 # Gemini 3 refuses a step whose first tool call has no thought signature. Google documents this
 # value as the one to use for calls that another model made.
 _PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"
+# Gemini requires the media type of a URL. If only its kind is known, the commonest type stands in.
+_COMMONEST_TYPES = {"image/*": "image/jpeg", "audio/*": "audio/mpeg", "video/*": "video/mp4"}
+# The URLs whose type Gemini knows without being told.
+_SELF_DESCRIBING_URL = re.compile(
+    rf"{re.escape(media.GEMINI_FILES_URL)}|https://(?:(?:www\.|m\.)?youtube\.com|youtu\.be)/"
+)
 
 Value = TypeVar("Value")
 
@@ -75,6 +80,13 @@ def _get_field(fields: Mapping[str, Value], key: str) -> Value | None:
     return fields.get(key, fields.get(_SNAKE_CASE.get(key, key)))
 
 
+def _key_in(fields: Object, key: str) -> str:
+    """Return the spelling that a field has in an object, or would have if it were added."""
+    snake_case = _SNAKE_CASE[key]
+    is_snake_case = snake_case in fields or any("_" in other for other in fields)
+    return snake_case if is_snake_case and key not in fields else key
+
+
 def _block_kind(block: Object) -> str | None:
     """Return the name of the field that holds a block's content, or None if it is unknown."""
     # The Python SDK writes null for unset fields, so the presence of a key is not enough.
@@ -82,6 +94,22 @@ def _block_kind(block: Object) -> str | None:
         if _get_field(block, kind) is not None:
             return kind
     return None
+
+
+def messages_in(item: Object, text: str) -> list[str] | None:
+    """Unpack a `GenerateContentResponse`, of which the first candidate counts, or a candidate."""
+    if "role" in item or "parts" in item:
+        return None
+    if candidates := as_objects(item.get("candidates")):
+        item, text = candidates[0], next(elements(members(text)["candidates"]))
+    if not as_object(item.get("content")):
+        return [] if candidates else None
+    return [edit(members(text)["content"], role='"model"')]
+
+
+def is_malformed(item: Object) -> bool:
+    # Gemini's blocks have no `type`, so none of the types that other formats use is its own.
+    return has_foreign_content(item, "parts", ()) or item.get("role") == "assistant"
 
 
 def role_of(item: Object) -> Role | None:
@@ -158,29 +186,94 @@ def without_reasoning(item: Object, text: str) -> str | None:
     return edit(text, parts=json_array(rest)) if rest else None
 
 
+def _edit_blocks(entry: Entry, change: Callable[[Object, str], str | None]) -> str:
+    """Return an entry's native JSON with each block passed through `change`. None removes it."""
+    blocks = (change(*pair) for pair in _stored_blocks(entry.item, entry.native))
+    return edit(entry.native, parts=json_array(filter(None, blocks)))
+
+
+def _edit_content(block: Object, text: str, **changes: str | None) -> str:
+    """Return a block's JSON with some fields of its call, result or file changed."""
+    key = _key_in(block, str(_block_kind(block)))
+    return edit(text, **{key: edit(members(text)[key], **changes)})
+
+
+def _has_content(block: Object, kind: str) -> bool:
+    """Tell whether a block is of some kind, and is one from which a part was read."""
+    return _block_kind(block) == kind and bool(as_object(_get_field(block, kind)))
+
+
+def _relabel(entry: Entry) -> str:
+    calls = ((call.id, call.name) for call in entry.calls)
+    results = ((result.call_id, result.name) for result in entry.results)
+
+    def relabel_block(block: Object, text: str) -> str:
+        for kind, labels in ("functionCall", calls), ("functionResponse", results):
+            if _has_content(block, kind):
+                id, name = next(labels)
+                return _edit_content(block, text, id=quote_if_set(id), name=quote(name))
+        return text
+
+    return _edit_blocks(entry, relabel_block)
+
+
+# Gemini takes any call id, or none, and also allows `.` and `:` in a tool's name.
+_CALL_RULES = CallRules(
+    re.compile(r".*", re.DOTALL), re.compile(r"[a-zA-Z0-9_.:-]{1,128}"), relabel=_relabel
+)
+
+
 def write(history: History) -> str:
     if history.is_window:
         for entry in history.entries:
             if entry.native and role_of(entry.item):
-                # Gemini refuses roles other than "user" and "model", and empty messages.
-                if entry.role == ROLE_DEVELOPER:
-                    history.rebuild(entry, "`contents` has no role for instructions")
-                elif not any(entry.content) and all(
-                    map(_is_empty, as_objects(entry.item.get("parts")))
-                ):
-                    history.rebuild(entry, "it is empty")
+                _repair_native(entry, history)
     adapt_calls(history, _CALL_RULES)
     _prepare_steps(history)
     contents = write_messages(history, MessageSyntax("model", "parts", _text_block, _entry_blocks))
     return json_object(systemInstruction=_system_json(history), contents=contents)
 
 
+def _repair_native(entry: Entry, history: History) -> None:
+    """Gemini refuses roles other than "user" and "model", empty blocks, and URLs of no type."""
+    blocks = as_objects(entry.item.get("parts"))
+    if entry.role == ROLE_DEVELOPER:
+        history.rebuild(entry, "`contents` has no role for instructions")
+        return
+    if all(map(_is_empty, blocks)):
+        history.rebuild(entry, "it is empty")
+        return
+    if entry.item.get("role") in ("function", "tool"):
+        history.amend(entry, edit(entry.native, role='"user"'), "results are sent as the user's")
+    if any(map(_is_empty, blocks)):
+        native = _edit_blocks(entry, lambda block, text: None if _is_empty(block) else text)
+        history.amend(entry, native, "an empty part was removed")
+    if any(map(_missing_type, blocks)):
+        history.amend(entry, _edit_blocks(entry, _with_type), "a URL's media type was guessed")
+
+
 def _is_empty(block: Object) -> bool:
     return not any(block.values())
 
 
+def _missing_type(block: Object) -> str | None:
+    """Return the media type to add to a block that holds a URL without one."""
+    fields = as_object(_get_field(block, "fileData"))
+    if _block_kind(block) != "fileData" or not fields or _get_field(fields, "mimeType"):
+        return None
+    file = _read_media(fields).media
+    return None if _SELF_DESCRIBING_URL.match(file.uri) else _type_of_url(file)
+
+
+def _with_type(block: Object, text: str) -> str:
+    if not (kind := _missing_type(block)):
+        return text
+    key = _key_in(as_object(_get_field(block, "fileData")), "mimeType")
+    return _edit_content(block, text, **{key: quote(kind)})
+
+
 def _prepare_steps(history: History) -> None:
-    """Adjust the tool calls and results that are written from parts to Gemini's rules.
+    """Adjust the tool calls and results to Gemini's rules.
 
     The first call of a response gets the placeholder signature if it has no valid signature. Media
     in results moves to a user message after them, because only some Gemini models accept media
@@ -192,22 +285,28 @@ def _prepare_steps(history: History) -> None:
         if len(group) == 1 and not (group[0].calls or group[0].results):
             continue
         first_call = next((call for entry in group for call in entry.calls), None)
-        if (
-            first_call
-            and not first_call.entry.native
-            and not _signature_json(first_call.stored.signature)
-        ):
-            history.note_adapted(
-                first_call.entry, "a call got the signature for calls of other models"
-            )
-            first_call.stored = ToolCall(
-                arguments=first_call.stored.arguments, signature=_PLACEHOLDER_SIGNATURE
-            )
+        if first_call and not _signature_json(first_call.stored.signature):
+            _sign(first_call, history)
         for entry in group:
             if entry.results and not entry.native and (files := _result_media(entry, history)):
                 history.note_adapted(entry, "a result's media follows in a user message")
                 entries.append(Entry(entry.sequence, ROLE_USER, content=files))
     history.entries = entries
+
+
+def _sign(call: Call, history: History) -> None:
+    """Give the first call of an entry the placeholder signature."""
+    entry, how = call.entry, "a call got the signature for calls of other models"
+    if not entry.native:
+        history.note_adapted(entry, how)
+        call.stored = ToolCall(arguments=call.stored.arguments, signature=_PLACEHOLDER_SIGNATURE)
+    elif history.is_window:
+        blocks = list(_stored_blocks(entry.item, entry.native))
+        at = next(at for at, (block, _) in enumerate(blocks) if _has_content(block, "functionCall"))
+        texts = [text for _, text in blocks]
+        key = _key_in(blocks[at][0], "thoughtSignature")
+        texts[at] = edit(texts[at], **{key: quote(_PLACEHOLDER_SIGNATURE)})
+        history.amend(entry, edit(entry.native, parts=json_array(texts)), how)
 
 
 def _result_media(entry: Entry, history: History) -> list[Content]:
@@ -248,7 +347,7 @@ def _entry_blocks(entry: Entry, history: History) -> list[Block]:
         ]
     blocks = [(result.call_number, _result_block(result, history)) for result in entry.results]
     for content in entry.content:
-        if block := _content_block(content, history):
+        if block := _content_block(content, entry, history):
             blocks.append((CONTENT_RANK, block))
         else:
             history.note_cannot_carry(entry, content)
@@ -259,7 +358,7 @@ def _text_block(text: str) -> str:
     return f'{{"text":{quote(text)}}}'
 
 
-def _content_block(content: Content, history: History) -> str | None:
+def _content_block(content: Content, entry: Entry, history: History) -> str | None:
     if isinstance(content, str):
         return _text_block(content) if content else None
     if isinstance(content, Call):
@@ -269,7 +368,7 @@ def _content_block(content: Content, history: History) -> str | None:
             functionCall=call, thoughtSignature=_signature_json(content.stored.signature)
         )
     if isinstance(content, Media):
-        return _media_block(content) if _can_carry(content) else None
+        return _media_block(content, entry, history) if _can_carry(content) else None
     if content.provider != PROVIDER or not (content.text or _signature_json(content.signature)):
         return None
     signature = _signature_json(content.signature)
@@ -282,6 +381,8 @@ def _result_block(result: Result, history: History) -> str:
     if content and not texts:
         is_attached = any(isinstance(file, Media) and _can_carry(file) for file in content)
         texts = [ATTACHED_BELOW if is_attached else NO_CONTENT]
+    if len(texts) > 1:
+        history.note_adapted(result.entry, "a result's texts were joined, with blank lines")
     text = quote("\n\n".join(texts))
     response = json_object(error=text) if result.stored.is_error else json_object(output=text)
     call_id, name = quote_if_set(result.call_id), quote(result.name or "tool")
@@ -301,10 +402,21 @@ def _can_carry(file: Media) -> bool:
     )
 
 
-def _media_block(file: Media) -> str:
+def _type_of_url(file: Media) -> str:
+    """Return the media type of a URL or, if it is unknown, the likeliest one."""
+    kind = media.type_of(file)
+    if kind and not kind.endswith("*"):
+        return kind
+    is_video = _SELF_DESCRIBING_URL.match(file.uri) and media.public_url(file)
+    return _COMMONEST_TYPES.get("video/*" if is_video else kind, media.PDF)
+
+
+def _media_block(file: Media, entry: Entry, history: History) -> str:
     if file.uri:
-        return json_object(
-            fileData=json_object(mimeType=_mime_type_json(file), fileUri=quote(file.uri))
-        )
+        kind = _mime_type_json(file)
+        if not kind and not file.uri.startswith(media.GEMINI_FILES_URL):
+            history.note_adapted(entry, "a URL's media type was guessed")
+            kind = quote(_type_of_url(file))
+        return json_object(fileData=json_object(mimeType=kind, fileUri=quote(file.uri)))
     data = quote(media.encode(file))
     return json_object(inlineData=json_object(mimeType=_mime_type_json(file), data=data))

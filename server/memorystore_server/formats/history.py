@@ -20,9 +20,22 @@ from memorystore.v1.message_pb2 import (
     ToolCall,
     ToolResult,
 )
-from memorystore.v1.window_pb2 import NOTE_CODE_ADAPTED, NOTE_CODE_NOT_RENDERED, NoteCode
+from memorystore.v1.window_pb2 import (
+    NOTE_CODE_ADAPTED,
+    NOTE_CODE_NATIVE_NOT_READ,
+    NOTE_CODE_NOT_RENDERED,
+    NoteCode,
+)
 
-from .jsontext import FormatError, Object, json_object, mend_surrogates, parse_object, quote
+from .jsontext import (
+    FormatError,
+    Object,
+    json_object,
+    mend_surrogates,
+    parse_object,
+    parse_stored,
+    quote,
+)
 
 
 class Format(Protocol):
@@ -36,6 +49,20 @@ class Format(Protocol):
 
     # The provider that issues this format's reasoning signatures and file ids, such as "openai".
     PROVIDER: str
+
+    def messages_in(self, item: Object, text: str) -> list[str] | None:
+        """If the item is a model's whole response, return the JSON of each message in it.
+
+        That leaves out what a request may not hold, such as the response's `usage`. For any other
+        item, return None. The functions below never get a whole response.
+        """
+
+    def is_malformed(self, item: Object) -> bool:
+        """Tell whether the item cannot be a message of this format, such as another format's.
+
+        The write that stores it gets a note, and a window never sends its JSON. An item or a block
+        of an unknown type is not malformed, because the provider may have added that type.
+        """
 
     def role_of(self, item: Object) -> Role | None:
         """Return the role that the item states, or None if its role or type is not recognised."""
@@ -61,14 +88,15 @@ class Call:
     """A tool call in a history.
 
     `id` and `name` start as those of `stored`. `call_ids.adapt_calls` changes them if the provider
-    would refuse them, and sets `result` if the history holds the call's result.
+    would refuse them, and fills in `results`. A call has several if its tool first reported that it
+    was still running.
     """
 
     stored: ToolCall
     id: str
     name: str
     entry: Entry
-    result: Result | None = None
+    results: list[Result] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
@@ -125,6 +153,8 @@ class History:
     # True for a window, which goes to a model, so native JSON is changed where the provider would
     # refuse it. False for a page of the log, whose native JSON is never changed.
     is_window: bool
+    # `WindowOptions.provider`: who gets the request, if that is not the format's own provider.
+    provider: str = ""
     system: Entry | None = None
     entries: list[Entry] = field(default_factory=list)
     # The keys are (code, sequence, text). A dict keeps them in order and drops repeats.
@@ -135,6 +165,10 @@ class History:
 
     def note_adapted(self, entry: Entry, how: str) -> None:
         self.notes[NOTE_CODE_ADAPTED, entry.sequence, f"Adapted: {how}."] = None
+
+    def note_not_read(self, entry: Entry, format: str) -> None:
+        text = f"Left out: native JSON that is not a message of the format {format}."
+        self.notes[NOTE_CODE_NATIVE_NOT_READ, entry.sequence, text] = None
 
     def note_cannot_carry(self, entry: Entry, content: Content) -> None:
         """Note that reasoning or media was left out. Texts and calls get no note."""
@@ -161,6 +195,11 @@ class History:
             entry.native = ""
             self.note_adapted(entry, f"rebuilt from its parts, because {why}")
             self.note_format_only_content(entry, self.format, entry.item)
+
+    def amend(self, entry: Entry, native: str, how: str) -> None:
+        """Have an entry go out as a corrected version of its native JSON, and note the change."""
+        entry.native, entry.item = native, parse_stored(native)
+        self.note_adapted(entry, how)
 
     def grouped(self, entries: Sequence[Entry]) -> list[list[Entry]]:
         """Split entries into model responses, batches of tool results, and single other messages.

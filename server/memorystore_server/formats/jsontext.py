@@ -109,7 +109,7 @@ def members(text: str) -> dict[str, str]:
     return {_DECODER.decode(key): value for key, value in zip(texts, texts, strict=True)}
 
 
-def edit(text: str, **changes: str | None) -> str:
+def edit(text: str, /, **changes: str | None) -> str:
     """Return an object's JSON with some members set to new JSON text, or removed if given None."""
     merged = (members(text) | changes).items()
     pairs = (f"{json.dumps(key)}:{value}" for key, value in merged if value is not None)

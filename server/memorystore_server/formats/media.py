@@ -1,6 +1,7 @@
 """Converts between `Media` parts and the base64, URLs and file ids in providers' JSON."""
 
 import base64
+import re
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
@@ -25,8 +26,20 @@ _TYPE_BY_SUFFIX = {
     "wav": "audio/wav",
     "webp": "image/webp",
 }
+# How the images of `IMAGE_TYPES` begin.
+_IMAGE_START = re.compile(
+    rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)", re.DOTALL
+)
 _ALIASES = {"image/jpg": "image/jpeg", "audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav"}
-_GEMINI_FILES_URL = "https://generativelanguage.googleapis.com/"
+GEMINI_FILES_URL = "https://generativelanguage.googleapis.com/"
+# Inline media of this size or less takes about as much room as a placeholder and its note would.
+_SMALL_BYTES = 128
+# The start of a JSON string that holds a file: a `data:` URL, or the base64 of the first bytes of a
+# PNG, JPEG, GIF, RIFF (WebP and WAV), PDF or MP3 file. Signatures and other encrypted content are
+# base64 too, but do not start in these ways.
+_FILE_IN_JSON = re.compile(
+    r'"(?:data:[\w/+.-]++;base64,|iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi0|SUQz)[\w+/\\-]{256}'
+)
 
 
 def media_part(
@@ -66,12 +79,36 @@ def _decode_base64(encoded: str) -> bytes:
     return base64.urlsafe_b64decode(encoded + "==")
 
 
+def is_bulky(part: Part) -> bool:
+    """Tell whether a part is inline media that takes more room than a placeholder would."""
+    return len(part.media.data) > _SMALL_BYTES
+
+
+def embeds_file(native_json: str) -> bool:
+    """Tell whether JSON holds a file, which no part may show: a hosted tool's image, say."""
+    return _FILE_IN_JSON.search(native_json) is not None
+
+
 def type_of(media: Media) -> str:
     """Return the normalised media type, such as "image/jpeg" for "IMAGE/JPG".
 
-    If the type is missing or a wildcard such as "image/*", it is guessed from the extension of the
-    file name or URL where possible.
+    Callers often label every picture as JPEG, and providers refuse the others. So for the common
+    image types the data itself decides. If the type is missing or a wildcard such as "image/*", it
+    is guessed from the extension of the file name or URL where possible.
     """
+    stated = _stated_type(media)
+    if stated in IMAGE_TYPES or stated in ("", "image/*"):
+        start = _IMAGE_START.match(media.data)
+        return f"image/{start.lastgroup}" if start else stated
+    return stated
+
+
+def is_mislabelled(media: Media) -> bool:
+    """Tell whether inline data is an image of another type than the one that it states."""
+    return bool(media.data) and type_of(media) in IMAGE_TYPES and type_of(media) != media.mime_type
+
+
+def _stated_type(media: Media) -> str:
     given = media.mime_type.partition(";")[0].strip().lower()
     if given and not given.endswith("/*"):
         return _ALIASES.get(given, given)
@@ -93,7 +130,7 @@ def public_url(media: Media) -> str:
     That excludes `gs://` URLs and files uploaded to Gemini, which only Google can read.
     """
     uri = media.uri
-    is_public = uri.startswith(("https://", "http://")) and not uri.startswith(_GEMINI_FILES_URL)
+    is_public = uri.startswith(("https://", "http://")) and not uri.startswith(GEMINI_FILES_URL)
     return uri if is_public else ""
 
 

@@ -21,7 +21,9 @@ from memorystore.v1.message_pb2 import (
 )
 
 from . import media
+from .cache_marks import limit_cache_marks
 from .call_ids import CallRules, adapt_calls, plain_name
+from .compatible import adapt_chat_messages, call_rules
 from .history import ATTACHED_BELOW, NO_CONTENT, Call, Content, Entry, History
 from .jsontext import (
     Object,
@@ -29,16 +31,17 @@ from .jsontext import (
     as_objects,
     as_text,
     edit,
+    elements,
     json_array,
     json_object,
+    members,
     quote,
     quote_if_set,
 )
+from .shapes import has_foreign_content
 
 PROVIDER = "openai"
 
-# OpenAI refuses a tool call id that is empty or longer than 40 characters.
-_CALL_RULES = CallRules(id_syntax=re.compile(r".{1,40}", re.DOTALL))
 _ROLES = {
     "system": ROLE_SYSTEM,
     "developer": ROLE_DEVELOPER,
@@ -50,6 +53,27 @@ _ROLES = {
 _ROLE_NAMES = {ROLE_SYSTEM: "system", ROLE_DEVELOPER: "developer", ROLE_ASSISTANT: "assistant"}
 _KNOWN_BLOCKS = ("text", "refusal", "image_url", "input_audio", "file")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
+# OpenAI returns no reasoning in this API, but compatible services and gateways do, in these fields.
+# Mistral puts it in a `thinking` block of the content.
+_REASONING_TEXTS = ("reasoning_content", "reasoning")
+_REASONING_LISTS = ("reasoning_details", "thinking_blocks")
+
+
+def messages_in(item: Object, text: str) -> list[str] | None:
+    """Unpack a `chat.completion`, of which the first choice counts, or one of its choices."""
+    if "role" in item:
+        return None
+    if choices := as_objects(item.get("choices")):
+        item, text = choices[0], next(elements(members(text)["choices"]))
+    if not (message := as_object(item.get("message"))):
+        return None
+    unset = [key for key, value in message.items() if value is None and key != "content"]
+    return [edit(members(text)["message"], **dict.fromkeys([*unset, "annotations"]))]
+
+
+def is_malformed(item: Object) -> bool:
+    own_blocks = (*_KNOWN_BLOCKS, "thinking")
+    return has_foreign_content(item, "content", own_blocks) or item.get("role") == "model"
 
 
 def role_of(item: Object) -> Role | None:
@@ -63,17 +87,46 @@ def read(item: Object, text: str) -> list[Part]:
         return [Part(tool_result=ToolResult(call_id=call_id, name=name, parts=parts))]
     if role_of(item) != ROLE_ASSISTANT:
         return parts
-    # OpenAI returns no reasoning in this API, but compatible services do, in one of these fields.
-    if reasoning := as_text(item.get("reasoning_content")) or as_text(item.get("reasoning")):
-        parts.insert(0, Part(reasoning=Reasoning(text=reasoning)))
+    if reasoning := _read_reasoning(item):
+        parts.insert(0, Part(reasoning=reasoning))
     for other_text in item.get("refusal"), as_object(item.get("audio")).get("transcript"):
         if as_text(other_text):
             parts.append(Part(text=other_text))
-    calls = as_objects(item.get("tool_calls"))
+    return parts + [read_call(*pair) for pair in _stored_calls(item, text)]
+
+
+def _read_reasoning(item: Object) -> Reasoning | None:
+    """Return a message's reasoning, with no provider: only the service that wrote it takes it."""
+    for key in _REASONING_TEXTS:
+        if thought := as_text(item.get(key)):
+            return Reasoning(text=thought)
+    blocks = [block for key in _REASONING_LISTS for block in as_objects(item.get(key))]
+    for block in as_objects(item.get("content")):
+        if block.get("type") == "thinking":
+            blocks += as_objects(block.get("thinking")) or [block]
+    if not blocks:
+        return None
+    texts = (block.get("text") or block.get("summary") or block.get("thinking") for block in blocks)
+    signatures = (as_text(block.get("signature") or block.get("data")) for block in blocks)
+    return Reasoning(text="".join(map(as_text, texts)), signature=max(signatures, key=len))
+
+
+def _stored_calls(item: Object, text: str) -> list[tuple[Object, str]]:
+    """Return a message's calls, parsed and as JSON text.
+
+    Some services fill in the fields of a call with empty strings where there is no call.
+    """
+    calls = []
+    if parsed := as_objects(item.get("tool_calls")):
+        calls += zip(parsed, elements(members(text)["tool_calls"]), strict=True)
     # `function_call` is the deprecated form of `tool_calls`: a single call, without an id.
-    if as_object(item.get("function_call")):
-        calls.append({"function": item["function_call"]})
-    return parts + [_read_call(call) for call in calls]
+    if function := as_object(item.get("function_call")):
+        calls.append(({"function": function}, json_object(function=members(text)["function_call"])))
+    return [pair for pair in calls if pair[0].get("id") or any(_tool_of(pair[0]).values())]
+
+
+def _tool_of(call: Object) -> Object:
+    return as_object(call.get("function") or call.get("custom"))
 
 
 def _read_content(content: object) -> list[Part]:
@@ -99,15 +152,19 @@ def _read_block(block: Object) -> Part:
     return Part(text=as_text(value))
 
 
-def _read_call(call: Object) -> Part:
-    tool = as_object(call.get("function") or call.get("custom"))
+def read_call(call: Object, text: str) -> Part:
+    tool = _tool_of(call)
+    arguments = tool.get("arguments") or tool.get("input")
+    # Some services, such as Ollama, give the arguments as an object.
+    if text and as_object(as_object(call.get("function")).get("arguments")):
+        arguments = members(members(text)["function"])["arguments"]
     # Gemini's OpenAI-compatible endpoint puts a call's thought signature in `extra_content`.
     google = as_object(as_object(call.get("extra_content")).get("google"))
     return Part(
         tool_call=ToolCall(
             id=as_text(call.get("id")),
             name=as_text(tool.get("name")),
-            arguments=as_text(tool.get("arguments") or tool.get("input")),
+            arguments=as_text(arguments),
             signature=as_text(google.get("thought_signature")),
         )
     )
@@ -115,35 +172,125 @@ def _read_call(call: Object) -> Part:
 
 def has_format_only_content(item: Object) -> bool:
     blocks = as_objects(item.get("content"))
-    return bool(item.get("audio")) or any(
+    return bool(item.get("audio") or item.get("images")) or any(
         block.get("type") not in _KNOWN_BLOCKS for block in blocks
     )
 
 
 def without_reasoning(item: Object, text: str) -> str | None:
-    rest = edit(text, reasoning_content=None, reasoning=None, reasoning_details=None)
-    return None if _is_empty_message(item) else rest
+    changes: dict[str, str | None] = dict.fromkeys(_REASONING_TEXTS + _REASONING_LISTS)
+    if blocks := as_objects(item.get("content")):
+        pairs = zip(blocks, elements(members(text)["content"]), strict=True)
+        rest = [written for block, written in pairs if block.get("type") != "thinking"]
+        changes["content"] = json_array(rest) if rest else "null"
+        item = item | {"content": rest}
+    return None if _is_empty_message(item) else edit(text, **changes)
 
 
 def _is_empty_message(item: Object) -> bool:
     others = ("tool_calls", "function_call", "audio", "refusal")
-    return item.get("content") is None and not any(map(item.get, others))
+    return item.get("content") in (None, []) and not any(map(item.get, others))
+
+
+def _relabel(entry: Entry) -> str:
+    if entry.item.get("role") == "tool":
+        [result] = entry.results
+        name = quote(result.name) if entry.item.get("name") else None
+        return edit(entry.native, tool_call_id=quote(result.call_id), name=name)
+    if entry.results or entry.item.get("function_call"):
+        return ""
+    return edit(entry.native, tool_calls=_stored_calls_json(entry))
+
+
+def _stored_calls_json(entry: Entry) -> str:
+    """Return an entry's `tool_calls`, each with every field that OpenAI requires."""
+    calls = []
+    for call, (fields, text) in zip(
+        entry.calls, _stored_calls(entry.item, entry.native), strict=True
+    ):
+        kind = "custom" if fields.get("custom") and not fields.get("function") else "function"
+        arguments = call.stored.arguments or ("" if kind == "custom" else "{}")
+        key = "input" if kind == "custom" else "arguments"
+        tool = json_object(name=quote(call.name), **{key: quote(arguments)})
+        calls.append(edit(text, id=quote(call.id), type=quote(kind), **{kind: tool}))
+    return json_array(calls)
+
+
+def _is_deprecated_call(call: Call) -> bool:
+    """Tell whether a call is a `function_call`, and any result a message of the role "function"."""
+    return bool(call.entry.native and call.entry.item.get("function_call")) and all(
+        result.entry.native and result.entry.item["role"] == "function" for result in call.results
+    )
+
+
+# OpenAI refuses a tool call id that is empty or longer than 40 characters.
+_CALL_RULES = CallRules(
+    id_syntax=re.compile(r".{1,40}", re.DOTALL), relabel=_relabel, needs_no_id=_is_deprecated_call
+)
 
 
 def write(history: History) -> str:
-    adapt_calls(history, _CALL_RULES)
-    messages = [_message(history.system, history)] if history.system else []
+    if history.is_window:
+        for entry in [history.system, *history.entries] if history.system else history.entries:
+            if entry.native and role_of(entry.item):
+                _repair_native(entry, history)
+    adapt_calls(history, call_rules(history, _CALL_RULES))
+    if history.is_window:
+        limit_cache_marks(history)
+    written = ((entry, text) for entry, text in _messages(history) if text)
+    return json_object(messages=json_array(adapt_chat_messages(history, written)))
+
+
+def _repair_native(entry: Entry, history: History) -> None:
+    """Correct what compatible services and SDKs write into a message, and OpenAI refuses."""
+    item, changes = entry.item, dict[str, str | None]()
+    if len(item) == 2 and isinstance(item.get("content"), str):
+        return
+    if entry.results:
+        has_media = any(part.HasField("media") for part in entry.results[0].stored.parts)
+        if has_media or (item["role"] == "tool" and item.get("content") in (None, [])):
+            history.rebuild(entry, "a tool message must hold text, and nothing else")
+            return
+    elif item["role"] != "assistant" and item.get("content") in (None, []):
+        changes["content"] = quote(NO_CONTENT)
+    elif item.get("content") == []:
+        changes["content"] = "null"
+    allowed_name = plain_name(as_text(item.get("name"))) or None
+    if item.get("name") != allowed_name and not entry.results:
+        changes["name"] = allowed_name and quote(allowed_name)
+    has_function_call = any(as_object(item.get("function_call")).values())
+    if item.get("function_call") is not None and not has_function_call:
+        changes["function_call"] = None
+    if (calls := item.get("tool_calls")) is not None:
+        if not entry.calls or (has_function_call and not calls):
+            changes["tool_calls"] = None
+        elif has_function_call:
+            history.rebuild(entry, "it has calls in two forms")
+            return
+        elif not (isinstance(calls, list) and all(map(_is_whole_call, as_objects(calls)))):
+            changes["tool_calls"] = _stored_calls_json(entry)
+    if changes:
+        history.amend(entry, edit(entry.native, **changes), "empty or invalid fields were mended")
+
+
+def _is_whole_call(call: Object) -> bool:
+    tool = as_object(call.get(as_text(call.get("type"))))
+    return bool(tool.get("name")) and isinstance(tool.get("arguments", tool.get("input")), str)
+
+
+def _messages(history: History) -> Iterator[tuple[Entry, str | None]]:
+    if history.system:
+        yield history.system, _message(history.system, history)
     for group in history.grouped(history.entries):
         first = group[0]
         if len(group) == 1 and (message := _simple_message(first)):
-            messages.append(message)
+            yield first, message
         elif first.results:
-            messages += _result_messages(group, history)
+            yield from _result_messages(group, history)
         elif first.role == ROLE_ASSISTANT:
-            messages += _response_messages(group, history)
+            yield from _response_messages(group, history)
         else:
-            messages.append(_message(first, history))
-    return json_object(messages=json_array(filter(None, messages)))
+            yield first, _message(first, history)
 
 
 def _simple_message(entry: Entry) -> str | None:
@@ -178,7 +325,7 @@ def _name_json(entry: Entry) -> str | None:
     return quote_if_set(entry.name and plain_name(entry.name))
 
 
-def _response_messages(group: list[Entry], history: History) -> Iterator[str | None]:
+def _response_messages(group: list[Entry], history: History) -> Iterator[tuple[Entry, str | None]]:
     """Yield the assistant messages for the entries of one model response.
 
     OpenAI refuses anything but tool messages after a message with tool calls. So the first entry
@@ -189,9 +336,9 @@ def _response_messages(group: list[Entry], history: History) -> Iterator[str | N
     while 0 < start < len(group) and not group[start].native and not group[start - 1].native:
         start -= 1
     for entry in group[:start]:
-        yield _assistant_message([entry], history)
+        yield entry, _assistant_message([entry], history)
     if group[start:]:
-        yield _assistant_message(group[start:], history)
+        yield group[start], _assistant_message(group[start:], history)
 
 
 def _assistant_message(entries: list[Entry], history: History) -> str | None:
@@ -227,7 +374,7 @@ def _call_json(call: Call) -> str:
     return json_object(id=quote(call.id), type='"function"', function=function)
 
 
-def _result_messages(group: list[Entry], history: History) -> Iterator[str | None]:
+def _result_messages(group: list[Entry], history: History) -> Iterator[tuple[Entry, str | None]]:
     """Yield a tool message for each result, and then whatever else the entries hold.
 
     OpenAI takes only text in a tool message, so the results' media follows in a user message.
@@ -235,7 +382,7 @@ def _result_messages(group: list[Entry], history: History) -> Iterator[str | Non
     attachments: list[str] = []
     for entry in group:
         if entry.native:
-            yield entry.native
+            yield entry, entry.native
             continue
         for result in entry.results:
             content = history.result_content(result, mark_error=True)
@@ -246,16 +393,19 @@ def _result_messages(group: list[Entry], history: History) -> Iterator[str | Non
                 attachments += blocks
             if not texts:
                 texts = [ATTACHED_BELOW if blocks else NO_CONTENT if files else ""]
-            yield json_object(
-                role='"tool"',
-                tool_call_id=quote(result.call_id),
-                content=_content_json(texts, entry, history),
+            yield (
+                entry,
+                json_object(
+                    role='"tool"',
+                    tool_call_id=quote(result.call_id),
+                    content=_content_json(texts, entry, history),
+                ),
             )
     if attachments:
-        yield json_object(role='"user"', content=json_array(attachments))
+        yield group[-1], json_object(role='"user"', content=json_array(attachments))
     for entry in group:
         if entry.content and not entry.native:
-            yield _message(entry, history)
+            yield entry, _message(entry, history)
 
 
 def _content_json(content: Sequence[Content], entry: Entry, history: History) -> str:

@@ -25,12 +25,15 @@ from memorystore.v1.message_pb2 import (
 
 from . import media
 from .call_ids import CallRules, adapt_calls
+from .compatible import put_calls_last
 from .history import NO_CONTENT, Call, Content, Entry, History
 from .jsontext import (
     Object,
     as_object,
     as_objects,
     as_text,
+    edit,
+    elements,
     json_array,
     json_object,
     members,
@@ -38,11 +41,10 @@ from .jsontext import (
     quote_if_set,
 )
 from .responses_links import repair_links
+from .shapes import has_foreign_content
 
 PROVIDER = "openai"
 
-# OpenAI refuses a `call_id` that is empty or longer than 64 characters.
-_CALL_RULES = CallRules(id_syntax=re.compile(r".{1,64}", re.DOTALL))
 _ROLES = {
     "system": ROLE_SYSTEM,
     "developer": ROLE_DEVELOPER,
@@ -76,6 +78,22 @@ _MEDIA_BLOCKS = {
 _KNOWN_BLOCKS = (*_TEXT_BLOCKS, *_MEDIA_BLOCKS)
 
 
+def messages_in(item: Object, text: str) -> list[str] | None:
+    if "type" in item or "role" in item or not isinstance(output := item.get("output"), list):
+        return None
+    pairs = zip(output, elements(members(text)["output"]), strict=True)
+    return [written for each, written in pairs if isinstance(each, dict)]
+
+
+def is_malformed(item: Object) -> bool:
+    if item.get("type") not in (None, "message"):
+        return False
+    # An item with an id alone refers to one that OpenAI has stored.
+    if not role_of(item):
+        return set(item) - {"type"} != {"id"}
+    return has_foreign_content(item, "content", _KNOWN_BLOCKS) or bool(item.get("tool_calls"))
+
+
 def role_of(item: Object) -> Role | None:
     kind = as_text(item.get("type")) or "message"
     return _ROLES.get(as_text(item.get("role"))) if kind == "message" else _ROLE_BY_TYPE.get(kind)
@@ -97,7 +115,9 @@ def read(item: Object, text: str) -> list[Part]:
         )
         arguments = "" if key is None else _text_or_json(item, text, key)
         name = name or kind.removesuffix("_call")
-        return [Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))]
+        is_async = item.get("async") is True
+        call = ToolCall(id=call_id, name=name, arguments=arguments, is_async=is_async)
+        return [Part(tool_call=call)]
     # This type of output refers to its call in `id`, where the others use `call_id`.
     if kind == "local_shell_call_output":
         call_id = call_id or as_text(item.get("id"))
@@ -148,10 +168,32 @@ def without_reasoning(item: Object, text: str) -> str | None:
     return None
 
 
+def _relabel(entry: Entry) -> str:
+    if entry.calls:
+        [call] = entry.calls
+        has_name = entry.item["type"] in ("function_call", "custom_tool_call")
+        return edit(
+            entry.native, call_id=quote(call.id), name=quote(call.name) if has_name else None
+        )
+    [result] = entry.results
+    key = "id" if entry.item["type"] == "local_shell_call_output" else "call_id"
+    name = quote(result.name) if entry.item.get("name") else None
+    return edit(entry.native, **{"call_id": None, key: quote(result.call_id), "name": name})
+
+
+# OpenAI refuses a `call_id` that is empty or longer than 64 characters.
+_CALL_RULES = CallRules(id_syntax=re.compile(r".{1,64}", re.DOTALL), relabel=_relabel)
+
+
 def write(history: History) -> str:
+    if history.is_window:
+        for entry in history.entries:
+            if entry.native:
+                _repair_native(entry, history)
     adapt_calls(history, _CALL_RULES)
     if history.is_window:
         repair_links(history)
+        put_calls_last(history)
     items: list[str] = []
     for entry in [history.system, *history.entries] if history.system else history.entries:
         if entry.native:
@@ -163,6 +205,21 @@ def write(history: History) -> str:
         else:
             items += _items_from_parts(entry, history)
     return json_object(input=json_array(items))
+
+
+def _repair_native(entry: Entry, history: History) -> None:
+    """Correct an item that OpenAI refuses as input, though its own SDK may have written it."""
+    item = entry.item
+    if "role" in item and isinstance(item.get("content"), list):
+        wrong = ("text", "input_text" if item["role"] == "assistant" else "output_text")
+        if any(block.get("type") in wrong for block in as_objects(item["content"])):
+            history.rebuild(entry, "its type of text block does not fit its role")
+            return
+    # The Python SDK's `model_dump` writes "status": null, and its `parse` adds the other field.
+    if item.get("status", "") is None or "parsed_arguments" in item:
+        status = quote_if_set(as_text(item.get("status")))
+        native = edit(entry.native, status=status, parsed_arguments=None)
+        history.amend(entry, native, "fields that only a response may have were removed")
 
 
 def _items_from_parts(entry: Entry, history: History) -> Iterator[str]:
@@ -193,8 +250,9 @@ def _assistant_items(entry: Entry, history: History) -> Iterator[str]:
     for is_text, run in groupby(entry.content, lambda content: isinstance(content, str)):
         if is_text:
             # OpenAI takes the model's text as a list of blocks only in an item with an id that it
-            # issued. So the texts are joined into one string.
-            text = quote("\n\n".join(map(str, run)))
+            # issued. So the texts are joined, with nothing between them: a provider may split a
+            # sentence into several, as Anthropic does around a citation.
+            text = quote("".join(map(str, run)))
             yield json_object(role='"assistant"', content=text, phase=phase)
             continue
         for content in run:
@@ -204,6 +262,7 @@ def _assistant_items(entry: Entry, history: History) -> Iterator[str]:
                     call_id=quote(content.id),
                     name=quote(content.name),
                     arguments=quote(content.stored.arguments or "{}"),
+                    **{"async": "true" if content.stored.is_async else None},
                 )
             else:
                 history.note_cannot_carry(entry, content)

@@ -16,6 +16,8 @@ class OpenCalls(Generic[Tag]):
     which they were made. For example, if one response calls `search` twice without ids, the first
     `search` result answers the first call.
 
+    A result that says that its tool is still running leaves the call open for more.
+
     Each call is added with a tag, which is any value that the user of this class wants back.
     """
 
@@ -49,10 +51,14 @@ class OpenCalls(Generic[Tag]):
             numbers = stack[-1][1]
             if not numbers:
                 stack.pop()
-            elif (number := numbers.popleft()) in self._waiting:
-                return self._waiting.pop(number)
+            elif numbers[0] not in self._waiting:
+                numbers.popleft()
+            elif result.is_running:
+                return self._waiting[numbers[0]]
+            else:
+                return self._waiting.pop(numbers.popleft())
         return None
 
     def unanswered(self) -> list[Tag]:
-        """Return the tags of the calls that still have no result, oldest first."""
+        """Return the tags of the calls that still have no final result, oldest first."""
         return list(self._waiting.values())

@@ -5,20 +5,23 @@ OpenAI refuses a request that has:
 - a tool call whose output is of another type, such as a `computer_call` that is answered by a
   `function_call_output`;
 - a reasoning item without the item that the model wrote directly after it;
-- an item with an `id`, without the reasoning item that the model wrote before it.
+- an item with an `id`, without the reasoning item that the model wrote before it;
+- a hosted tool's output without its call, or an answer to an approval request without the request;
+- an approval request that the conversation has passed by without an answer.
 
 A window can break these rules when it starts in the middle of a response, when its reasoning was
 filtered out, or when several agents write to the conversation.
 """
 
-from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Reasoning
+from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_USER, Reasoning
 
 from .history import Entry, History
-from .jsontext import edit
+from .jsontext import as_text, edit
 
 
 def repair_links(history: History) -> None:
     """Change the entries of a window so that it has none of the faults listed above."""
+    _drop_unpaired_hosted_items(history)
     _match_call_and_output_types(history)
     _mark_truncated_responses(history)
     # Detaching an item from its reasoning can turn a call into a `function_call`, so the types are
@@ -29,6 +32,34 @@ def repair_links(history: History) -> None:
         _match_call_and_output_types(history)
 
 
+def _drop_unpaired_hosted_items(history: History) -> None:
+    """Leave out the items, without parts, that lack the item which they answer or await."""
+    known_ids: set[str] = set()
+    unanswered_requests: dict[str, Entry] = {}
+    unpaired = []
+    for entry in history.entries:
+        if entry.role == ROLE_USER and unanswered_requests:
+            unpaired += unanswered_requests.values()
+            known_ids -= unanswered_requests.keys()
+            unanswered_requests.clear()
+        if not entry.native or entry.content or entry.results:
+            continue
+        kind, id, call_id = (as_text(entry.item.get(key)) for key in ("type", "id", "call_id"))
+        needed = call_id if kind.endswith("_output") else ""
+        if kind == "mcp_approval_response":
+            needed = as_text(entry.item.get("approval_request_id"))
+            unanswered_requests.pop(needed, None)
+        elif kind == "mcp_approval_request":
+            unanswered_requests[id] = entry
+        if needed and needed not in known_ids:
+            unpaired.append(entry)
+        else:
+            known_ids |= {id, call_id}
+    for entry in unpaired:
+        entry.native = ""
+        history.note_left_out(entry, "a hosted tool's item, because the window lacks its partner")
+
+
 def _match_call_and_output_types(history: History) -> None:
     """Where a call and its output differ in type, make them a function call and its output.
 
@@ -36,8 +67,8 @@ def _match_call_and_output_types(history: History) -> None:
     """
     for entry in history.entries:
         for call in entry.calls:
-            if call.result and _call_type(call.result.entry) != _call_type(entry):
-                for partner in entry, call.result.entry:
+            if call.results and _call_type(call.results[0].entry) != _call_type(entry):
+                for partner in entry, call.results[0].entry:
                     if _call_type(partner) != "function_call":
                         history.rebuild(partner, "a call and its output must be of one kind")
 

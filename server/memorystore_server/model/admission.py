@@ -8,10 +8,19 @@ All this is done once, before the write joins its queue, however often the commi
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_USER, ChatMessage, Part, Role
+from memorystore.v1.message_pb2 import (
+    ROLE_ASSISTANT,
+    ROLE_DEVELOPER,
+    ROLE_SYSTEM,
+    ROLE_USER,
+    ChatMessage,
+    Part,
+    Role,
+)
 from memorystore_server import formats
 from memorystore_server.config import Config
 from memorystore_server.errors import StoreError, invalid
+from memorystore_server.formats.media import embeds_file, is_bulky
 from memorystore_server.model import rows
 from memorystore_server.model.clock import set_time
 from memorystore_server.model.validation import (
@@ -33,6 +42,8 @@ class Admitted(NamedTuple):
     tokens: int
     # Whether the caller set `create_time`. If not, the message gets the time of the commit.
     has_own_time: bool
+    # Whether its native JSON lacks the shape of its format. The write's response says so.
+    is_malformed: bool
 
     def placed(self, sequence: int, now: int) -> ChatMessage:
         """Give the message its sequence and time. A retried commit calls this with new ones."""
@@ -41,6 +52,16 @@ class Admitted(NamedTuple):
         if not self.has_own_time:
             set_time(message.create_time, now)
         return message
+
+    def as_developer_message(self) -> "Admitted":
+        """Return a system message as one that stays in the log. Any other is returned as it is."""
+        if self.message.role != ROLE_SYSTEM:
+            return self
+        # A retried commit may decide otherwise, so the original must keep its role.
+        message = ChatMessage()
+        message.CopyFrom(self.message)
+        message.role = ROLE_DEVELOPER
+        return self._replace(message=message)
 
 
 def admit_all(messages: Sequence[ChatMessage], config: Config) -> list[Admitted]:
@@ -55,10 +76,10 @@ def admit_all(messages: Sequence[ChatMessage], config: Config) -> list[Admitted]
     return admitted
 
 
-def admit(message: ChatMessage, config: Config) -> Admitted:
-    """Admit a request's single `message`."""
+def admit(message: ChatMessage, config: Config, *, was_stored: bool = False) -> Admitted:
+    """Admit a request's single `message`, or one that `was_stored` and now comes from an export."""
     try:
-        return _admit(message, config)
+        return _admit(message, config, was_stored)
     except StoreError as error:
         raise StoreError(error.reason, f"message.{error}") from None
 
@@ -70,14 +91,27 @@ def tokens_of(message: ChatMessage) -> int:
     return formats.estimate_tokens(message)
 
 
-def _admit(message: ChatMessage, config: Config) -> Admitted:
+def same_content(one: ChatMessage, other: ChatMessage) -> bool:
+    """Tell whether two messages say the same. Their ids, metadata and token counts may differ."""
+    if (one.role, one.name, one.native) != (other.role, other.name, other.native):
+        return False
+    return one.parts == other.parts or _parts_today(one) == _parts_today(other)
+
+
+def _parts_today(message: ChatMessage) -> list[Part]:
+    copy = ChatMessage(parts=message.parts, native=message.native)
+    formats.reread(copy)
+    return copy.parts[:]
+
+
+def _admit(message: ChatMessage, config: Config, was_stored: bool = False) -> Admitted:
+    is_outdated = is_malformed = False
     if message.HasField("native"):
         try:
-            formats.complete(message)
+            is_outdated, is_malformed = formats.complete(message, was_stored=was_stored)
         except formats.FormatError as error:
             raise invalid(f"native: {error}") from None
-    role = message.role
-    if role not in _ROLES:
+    if message.role not in _ROLES:
         raise invalid("role must be a known role, unless native is in a known format")
     check_length("id", message.id)
     if message.metadata:
@@ -86,27 +120,38 @@ def _admit(message: ChatMessage, config: Config) -> Admitted:
         check_time("create_time", message.create_time)
     tokens = tokens_of(message)
     check_at_least("token_count", tokens, 0)
+    flags = flags_of(message) | (0 if is_outdated else rows.IS_CURRENT)
+    return Admitted(message, flags, tokens, has_own_time, is_malformed)
 
+
+def flags_of(message: ChatMessage) -> int:
+    """Return the flags that describe a message's content. A part that is not valid is refused."""
+    role = message.role
     flags = rows.IS_ASSISTANT if role == ROLE_ASSISTANT else 0
     for part in message.parts[:]:  # Protobuf iterates a slice faster than the field itself.
         if (kind := part.WhichOneof("kind")) != "text":
-            flags |= _flags_of(part, kind, role)
+            flags |= _flags_of_part(part, kind, role)
     if role == ROLE_USER and not flags & rows.HAS_RESULTS:
         flags |= rows.STARTS_TURN
-    return Admitted(message, flags, tokens, has_own_time)
+    if message.HasField("native") and embeds_file(message.native.json):
+        flags |= rows.HAS_MEDIA
+    return flags
 
 
-def _flags_of(part: Part, kind: str | None, role: int) -> int:
+def _flags_of_part(part: Part, kind: str | None, role: int) -> int:
     match kind:
         case "tool_call":
             return rows.HAS_CALLS if role == ROLE_ASSISTANT else 0
+        case "media":
+            return rows.HAS_MEDIA if is_bulky(part) else 0
         case "reasoning":
             return rows.HAS_REASONING
         case "tool_result":
             for inner in part.tool_result.parts:
                 if inner.WhichOneof("kind") not in ("text", "media", None):
                     raise invalid("parts: a tool result holds text and media only")
-            return rows.HAS_RESULTS
+            has_media = any(map(is_bulky, part.tool_result.parts))
+            return rows.HAS_RESULTS | (rows.HAS_MEDIA if has_media else 0)
         # A newer client may send a kind of part that this server does not know. Such a part has
         # no `kind` here but does have bytes, and is kept. Only a part with neither is refused.
         case None if not part.ByteSize():

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 
 # The fields of `Etag`, in order. Callers keep etags across upgrades, so this cannot change.
 _LAYOUT = struct.Struct("<QqqIQ")
+# How many of an epoch's 64 bits, the lowest, are drawn again by an edit that changes no content.
+LABEL_BITS = 24
 
 
 class Etag(NamedTuple):
@@ -16,7 +18,9 @@ class Etag(NamedTuple):
     that without any record of past changes; see `LogReader.grew_from`.
     """
 
-    # A random number that changes whenever the log is rewritten, as by an edit.
+    # A random number that changes whenever the log is rewritten, as by an edit. If only labels
+    # were edited, such as a message's metadata, just its lowest `LABEL_BITS` change. So a watcher
+    # gets the new labels, and yet a summary that somebody is writing stays valid.
     epoch: int
     # The lowest live sequence.
     floor: int
@@ -29,6 +33,11 @@ class Etag(NamedTuple):
 
     def __str__(self) -> str:
         return base64.urlsafe_b64encode(_LAYOUT.pack(*self)).decode()
+
+    @property
+    def content_epoch(self) -> int:
+        """The part of the epoch that changes only when what the messages say is rewritten."""
+        return self.epoch >> LABEL_BITS
 
     @classmethod
     def parse(cls, text: str) -> Self | None:

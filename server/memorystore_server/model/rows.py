@@ -19,6 +19,9 @@ IS_ASSISTANT = 2
 HAS_CALLS = 4  # An assistant message that calls tools.
 HAS_RESULTS = 8
 HAS_REASONING = 16
+# The first release did not set these two. A window reads its rows again to make up for that.
+HAS_MEDIA = 32  # Inline media that a placeholder would shorten.
+IS_CURRENT = 64  # The parts and flags are those that this release gives the message.
 
 _HEADER = struct.Struct("<BIIq")
 HEADER_BYTES = _HEADER.size

@@ -8,12 +8,13 @@ from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
 from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
 from memorystore_server.errors import Reason, StoreError, invalid
 from memorystore_server.model.access import Caller
-from memorystore_server.model.admission import Admitted, admit, admit_all
+from memorystore_server.model.admission import Admitted, admit, admit_all, same_content
 from memorystore_server.model.rows import Entry
 from memorystore_server.model.storage_pb2 import Outcome
 from memorystore_server.model.validation import check_at_least, check_message_count, check_settings
 from memorystore_server.operations import windows
 from memorystore_server.operations.guarded_write import GuardedWrite
+from memorystore_server.operations.write_notes import note_on_malformed, notes_on_write
 from memorystore_server.store.draft import Draft
 from memorystore_server.store.store import Store
 from memorystore_server.store.trim import trim
@@ -48,11 +49,11 @@ async def append_messages(
         elif messages:
             draft.create(owner)
             draft.set_settings(request.settings)
-        return await _add(draft, messages)
+        return await _add(draft, messages, request.keep_system_messages)
 
     response = api.AppendMessagesResponse()
     outcome = await write.run(apply, None if options else response.conversation, shares_commit=True)
-    response.sequences.extend(_sequences(outcome))
+    _report(response, outcome, messages, request.keep_system_messages)
     if options:
         await windows.read_window(store, caller, write.key, options, response)
     return response
@@ -79,10 +80,11 @@ async def replace_messages(
                 await draft.drop_system_message()
         elif messages:
             draft.create(owner)
-        return await _add(draft, messages)
+        return await _add(draft, messages, request.keep_system_messages)
 
     response = api.ReplaceMessagesResponse()
-    response.sequences.extend(_sequences(await write.run(apply, response.conversation)))
+    outcome = await write.run(apply, response.conversation)
+    _report(response, outcome, messages, request.keep_system_messages)
     return response
 
 
@@ -109,10 +111,15 @@ async def update_message(
         if message != stored:
             body = message.SerializeToString()
             new = Entry(old.sequence, admitted.flags, admitted.tokens, old.stamp, draft.now, body)
-            await draft.edit(new)
+            if same_content(message, stored):
+                draft.relabel(new)
+            else:
+                await draft.edit(new)
 
     response = api.UpdateMessageResponse()
     await write.run(apply, response.conversation)
+    if admitted.is_malformed:
+        response.notes.append(note_on_malformed("message", admitted, request.sequence))
     return response
 
 
@@ -173,14 +180,27 @@ async def _admit(
     return await asyncio.to_thread(admit_all, messages, store.config)
 
 
-async def _add(draft: Draft, messages: list[Admitted]) -> Outcome | None:
+async def _add(
+    draft: Draft, messages: list[Admitted], keeps_system_messages: bool
+) -> Outcome | None:
     if not messages:
         return None
+    if keeps_system_messages:
+        opening = messages[:1] if await draft.is_blank() else []
+        messages = opening + [each.as_developer_message() for each in messages[len(opening) :]]
     sequences = await draft.append(messages)
     if draft.head.policy.overflow == OVERFLOW_TRIM:
         await trim(draft)
     return Outcome(first_sequence=sequences.start, added_count=len(sequences))
 
 
-def _sequences(outcome: Outcome) -> range:
-    return range(outcome.first_sequence, outcome.first_sequence + outcome.added_count)
+def _report(
+    response: api.AppendMessagesResponse | api.ReplaceMessagesResponse,
+    outcome: Outcome,
+    messages: list[Admitted],
+    keeps_system_messages: bool,
+) -> None:
+    sequences = range(outcome.first_sequence, outcome.first_sequence + outcome.added_count)
+    response.sequences.extend(sequences)
+    if notes := notes_on_write(messages, sequences, keeps_system_messages):
+        response.notes.extend(notes)

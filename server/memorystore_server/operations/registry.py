@@ -11,6 +11,7 @@ from memorystore_server.operations import (
     messages,
     owners,
     search,
+    server_info,
     summaries,
     watch,
     windows,
@@ -37,4 +38,5 @@ OPERATIONS: dict[str, Operation] = {
     "SearchMessages": search.search_messages,
     "ExportOwner": owners.export_owner,
     "EraseOwner": owners.erase_owner,
+    "GetServerInfo": server_info.get_server_info,
 }

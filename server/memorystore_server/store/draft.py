@@ -10,6 +10,7 @@ from memorystore_server.engines.protocol import Change, Engine, HeadRecord, Key,
 from memorystore_server.errors import Reason, StoreError
 from memorystore_server.formats import estimate_text_tokens
 from memorystore_server.model.admission import Admitted
+from memorystore_server.model.etag import LABEL_BITS
 from memorystore_server.model.head import Head
 from memorystore_server.model.policy import Policy
 from memorystore_server.model.rows import STARTS_TURN, Entry
@@ -143,6 +144,13 @@ class Draft:
                 raise Stale
             self._slots = Slots.FromString(reading.slots)
         return self._slots
+
+    async def is_blank(self) -> bool:
+        """Tell whether the conversation has no message, no system message and no summary."""
+        data = self.head.data
+        if data.message_count or data.summary_through:
+            return False
+        return not (await self.slots()).HasField("system_message")
 
     async def set_system_message(self, message: ChatMessage, tokens: int) -> None:
         slots = await self.slots()
@@ -298,6 +306,12 @@ class Draft:
             data.turn_start = max(data.turn_start, entry.sequence)
         elif data.turn_start == entry.sequence:
             await self._find_turn_start(entry.sequence - 1, set())
+
+    def relabel(self, entry: Entry) -> None:
+        """Like `edit`, for a message whose content stays as it was. The summary is kept."""
+        self.head.data.epoch ^= _random_bits(LABEL_BITS) or 1
+        self.mark_changed()
+        self._edited.append(entry)
 
     async def mark_rewritten(self, first_touched: int) -> None:
         """Start a new epoch, because the log changes from the sequence `first_touched` on.

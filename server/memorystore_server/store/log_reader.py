@@ -106,10 +106,12 @@ class LogReader:
                 return entry.sequence
         raise Stale
 
-    async def grew_from(self, etag: Etag) -> bool:
+    async def grew_from(self, etag: Etag, *, labels_may_differ: bool = False) -> bool:
         """Tell whether the log was only appended to and trimmed since it had an earlier etag."""
         seen = self._seen
-        if etag.epoch != seen.epoch or etag.floor > seen.floor:
+        if etag.content_epoch != seen.content_epoch or etag.floor > seen.floor:
+            return False
+        if etag.epoch != seen.epoch and not labels_may_differ:
             return False
         if etag.sequence < seen.floor:
             return True  # All that the etag's holder has seen was trimmed since.

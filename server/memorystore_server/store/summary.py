@@ -13,10 +13,10 @@ async def put_summary(draft: Draft, text: str, through: int, base: Etag | None) 
     """Store `text` as the summary of the log up to the sequence `through`.
 
     `base` is the etag at which the summary's author read the messages. A model takes seconds to
-    write a summary, so appends and trims since then are allowed. A rewrite is not, because the
-    summary might describe a message that has been edited or removed.
+    write a summary, so appends, trims and edits of labels since then are allowed. Any other rewrite
+    is not, because the summary might describe a message that has been edited or removed.
     """
-    if not (draft.live and base and await draft.stored_log.grew_from(base)):
+    if not (draft.live and base and await draft.stored_log.grew_from(base, labels_may_differ=True)):
         raise StoreError(
             Reason.ETAG_MISMATCH,
             "the log was rewritten or deleted since base_etag; read it and summarise it again",

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message import Message
 from grpc import StatusCode
 
 from memorystore_server.auth import Credentials
-from memorystore_server.contract import SERVICE
+from memorystore_server.contract import SERVICE, is_write
 from memorystore_server.errors import Reason, StoreError
 from memorystore_server.model.access import Caller
 from memorystore_server.monitoring.calls import FinishedCall, ReadHeaders
@@ -53,9 +52,7 @@ class _Rpc(NamedTuple):
 
     @classmethod
     def of(cls, method: MethodDescriptor) -> Self:
-        # A read-only key is refused every RPC that the contract does not mark as a pure read.
-        is_write = method.GetOptions().idempotency_level != MethodOptions.NO_SIDE_EFFECTS
-        return cls(OPERATIONS[method.name], parser_of(method.input_type), is_write)
+        return cls(OPERATIONS[method.name], parser_of(method.input_type), is_write(method))
 
 
 @dataclass(slots=True)

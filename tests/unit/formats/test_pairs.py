@@ -6,17 +6,12 @@ import random
 import pytest
 
 from memorystore_server.formats import KNOWN_FORMATS, complete, render_log
-from tests.unit.formats.conversations import PNG_BASE64, Author, any_message
-from tests.unit.formats.providers import accepted
+from tests.unit.formats.conversations import Author, any_message
+from tests.unit.formats.providers import accepted, stand_in
+from tests.unit.formats.providers.common import PNG_BASE64
 from tests.unit.formats.windows import window_of
 
 SEEDS = range(25)
-# The reasoning signature that conversations.py uses in each format. No other format may get it.
-SECRETS = {
-    "openai.responses": "openai+secret",
-    "anthropic": "anthropic+secret",
-    "gemini": "gemini+secret",
-}
 
 
 def conversation(seed, formats):
@@ -30,8 +25,9 @@ def check_crossing(target, messages, words):
     rendered = window_of(target, *messages).rendered_json
     accepted(target, rendered)
     assert [word for word in words if rendered.count(word) != 1] == []
-    for format, secret in SECRETS.items():
-        assert format == target or secret not in rendered
+    for format in KNOWN_FORMATS:
+        if (secret := stand_in(format).SECRET) not in (None, stand_in(target).SECRET):
+            assert secret not in rendered
     written = "".join(message.native.json for message in messages)
     assert rendered.count(PNG_BASE64) == written.count(PNG_BASE64)
     for message in messages:

@@ -1,4 +1,4 @@
-"""Checks that the stand-ins in providers.py can fail, by giving them invalid requests."""
+"""Checks that the stand-ins in providers/ can fail, by giving them invalid requests."""
 
 import json
 

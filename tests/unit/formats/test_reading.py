@@ -4,7 +4,7 @@ import pytest
 from google.genai import types
 
 from memorystore import Media, Reasoning, Role, ToolCall, assistant, system, tool_result, user
-from tests.unit.formats.conversations import PNG, PNG_BASE64, PNG_URL
+from tests.unit.formats.providers.common import PNG, PNG_BASE64, PNG_URL
 from tests.unit.formats.windows import stored
 
 IMAGE = Media(mime_type="image/png", data=PNG)

@@ -17,13 +17,18 @@ from memorystore import (
     user,
 )
 from memorystore.v1.conversation_pb2 import Summary
-from memorystore_server.formats import KNOWN_FORMATS, render_log
-from tests.unit.formats.conversations import PNG, PNG_BASE64
+from memorystore_server.formats import render_log
 from tests.unit.formats.providers import accepted
+from tests.unit.formats.providers.common import PNG, PNG_BASE64
 from tests.unit.formats.windows import notes_of, stored, window_of
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = KNOWN_FORMATS
-every_format = pytest.mark.parametrize("format", KNOWN_FORMATS)
+FORMATS = CHAT, RESPONSES, ANTHROPIC, GEMINI = (
+    "openai.chat",
+    "openai.responses",
+    "anthropic",
+    "gemini",
+)
+every_format = pytest.mark.parametrize("format", FORMATS)
 
 
 def request(format, *messages, **fields):
@@ -114,7 +119,7 @@ def test_a_failed_tool():
 @pytest.mark.parametrize(
     ("id", "kept_by"),
     [
-        ("toolu_01-A", KNOWN_FORMATS),
+        ("toolu_01-A", FORMATS),
         ("functions.f:0", (CHAT, RESPONSES, GEMINI)),
         ("x" * 41, (RESPONSES, ANTHROPIC, GEMINI)),
         ("x" * 65, (ANTHROPIC, GEMINI)),
@@ -122,17 +127,17 @@ def test_a_failed_tool():
     ],
 )
 def test_an_id_is_kept_wherever_it_is_allowed(id, kept_by):
-    for format in KNOWN_FORMATS:
+    for format in FORMATS:
         body = json.dumps(request(format, user("Hi"), *step(id))[0])
         assert (body.count(': "call_'), body.count(f'id": "{id}"')) == (
             (0, 2 if id else 0) if format in kept_by else (2, 0)
         )
 
 
-def test_an_id_that_each_response_reuses_changes_for_anthropic_alone():
+def test_an_id_that_each_response_reuses_is_replaced_after_its_first_use():
     messages = user("Hi"), *step("0"), *step("0"), *step("0")
-    assert request(CHAT, *messages)[1] == set()
-    assert request(ANTHROPIC, *messages)[1] == {("ADAPTED", 4), ("ADAPTED", 6)}
+    for format in CHAT, RESPONSES, ANTHROPIC:
+        assert request(format, *messages)[1] == {("ADAPTED", 4), ("ADAPTED", 6)}
 
 
 def test_a_changed_id_is_the_same_on_every_page():
@@ -186,23 +191,23 @@ def test_empty_content_is_not_sent():
 @pytest.mark.parametrize(
     ("file", "taken_by"),
     [
-        (Media(mime_type="image/png", data=PNG), KNOWN_FORMATS),
-        (Media(mime_type="IMAGE/JPG", data=PNG), KNOWN_FORMATS),
-        (Media(mime_type="image/*", uri="https://example.com/a.png?w=1"), KNOWN_FORMATS),
+        (Media(mime_type="image/png", data=PNG), FORMATS),
+        (Media(mime_type="IMAGE/JPG", data=PNG), FORMATS),
+        (Media(mime_type="image/*", uri="https://example.com/a.png?w=1"), FORMATS),
         (Media(mime_type="image/heic", data=PNG), [GEMINI]),
         (Media(mime_type="image/png", uri="gs://bucket/a.png"), [GEMINI]),
         (Media(mime_type="audio/wav", data=b"RIFF"), [CHAT, RESPONSES, GEMINI]),
         (Media(mime_type="video/mp4", data=b"ftyp"), [GEMINI]),
-        (Media(name="a.pdf", data=b"%PDF"), KNOWN_FORMATS),
+        (Media(name="a.pdf", data=b"%PDF"), FORMATS),
         (Media(uri="https://example.com/a.pdf"), [RESPONSES, ANTHROPIC, GEMINI]),
-        (Media(mime_type="text/csv", data=b"a,b"), KNOWN_FORMATS),
+        (Media(mime_type="text/csv", data=b"a,b"), FORMATS),
         (Media(file_id="file-abc"), [CHAT, RESPONSES]),
         (Media(file_id="file_011C"), [ANTHROPIC]),
         (Media(), []),
     ],
 )
 def test_media_goes_to_the_providers_that_take_it(file, taken_by):
-    for format in KNOWN_FORMATS:
+    for format in FORMATS:
         body, notes = request(format, user("See", file))
         [[message]] = body.values()
         blocks = message.get("content") or message["parts"]

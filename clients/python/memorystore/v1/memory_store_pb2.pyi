@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AppendMessagesRequest(_message.Message):
-    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "settings", "must_exist", "window_options")
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "settings", "must_exist", "window_options", "keep_system_messages")
     CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
@@ -19,6 +19,7 @@ class AppendMessagesRequest(_message.Message):
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     MUST_EXIST_FIELD_NUMBER: _ClassVar[int]
     WINDOW_OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_SYSTEM_MESSAGES_FIELD_NUMBER: _ClassVar[int]
     conversation_id: str
     request_id: str
     expected_etag: str
@@ -27,17 +28,20 @@ class AppendMessagesRequest(_message.Message):
     settings: _conversation_pb2.Settings
     must_exist: bool
     window_options: _window_pb2.WindowOptions
-    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., must_exist: bool = ..., window_options: _Optional[_Union[_window_pb2.WindowOptions, _Mapping]] = ...) -> None: ...
+    keep_system_messages: bool
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., must_exist: bool = ..., window_options: _Optional[_Union[_window_pb2.WindowOptions, _Mapping]] = ..., keep_system_messages: bool = ...) -> None: ...
 
 class AppendMessagesResponse(_message.Message):
-    __slots__ = ("conversation", "sequences", "window")
+    __slots__ = ("conversation", "sequences", "window", "notes")
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     WINDOW_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     conversation: _conversation_pb2.Conversation
     sequences: _containers.RepeatedScalarFieldContainer[int]
     window: _window_pb2.ContextWindow
-    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[_window_pb2.ContextWindow, _Mapping]] = ...) -> None: ...
+    notes: _containers.RepeatedCompositeFieldContainer[_window_pb2.Note]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[_window_pb2.ContextWindow, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ...) -> None: ...
 
 class GetWindowRequest(_message.Message):
     __slots__ = ("conversation_id", "window_options")
@@ -102,34 +106,40 @@ class UpdateMessageRequest(_message.Message):
     def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., sequence: _Optional[int] = ..., message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ...) -> None: ...
 
 class UpdateMessageResponse(_message.Message):
-    __slots__ = ("conversation",)
+    __slots__ = ("conversation", "notes")
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     conversation: _conversation_pb2.Conversation
-    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ...) -> None: ...
+    notes: _containers.RepeatedCompositeFieldContainer[_window_pb2.Note]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ...) -> None: ...
 
 class ReplaceMessagesRequest(_message.Message):
-    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "after_sequence")
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "after_sequence", "keep_system_messages")
     CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     AFTER_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    KEEP_SYSTEM_MESSAGES_FIELD_NUMBER: _ClassVar[int]
     conversation_id: str
     request_id: str
     expected_etag: str
     messages: _containers.RepeatedCompositeFieldContainer[_message_pb2.ChatMessage]
     owner: str
     after_sequence: int
-    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
+    keep_system_messages: bool
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., after_sequence: _Optional[int] = ..., keep_system_messages: bool = ...) -> None: ...
 
 class ReplaceMessagesResponse(_message.Message):
-    __slots__ = ("conversation", "sequences")
+    __slots__ = ("conversation", "sequences", "notes")
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     conversation: _conversation_pb2.Conversation
     sequences: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ...) -> None: ...
+    notes: _containers.RepeatedCompositeFieldContainer[_window_pb2.Note]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ...) -> None: ...
 
 class RemoveMessagesRequest(_message.Message):
     __slots__ = ("conversation_id", "request_id", "expected_etag", "oldest", "newest", "sequences", "log", "system_message", "summary")
@@ -377,3 +387,21 @@ class EraseOwnerResponse(_message.Message):
     CONVERSATION_COUNT_FIELD_NUMBER: _ClassVar[int]
     conversation_count: int
     def __init__(self, conversation_count: _Optional[int] = ...) -> None: ...
+
+class GetServerInfoRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetServerInfoResponse(_message.Message):
+    __slots__ = ("version", "features", "tenant", "owner", "allowed_methods")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    ALLOWED_METHODS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    features: _containers.RepeatedScalarFieldContainer[str]
+    tenant: str
+    owner: str
+    allowed_methods: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, version: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ..., tenant: _Optional[str] = ..., owner: _Optional[str] = ..., allowed_methods: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -132,6 +132,11 @@ class MemoryStoreStub(object):
                 request_serializer=memorystore_dot_v1_dot_memory__store__pb2.EraseOwnerRequest.SerializeToString,
                 response_deserializer=memorystore_dot_v1_dot_memory__store__pb2.EraseOwnerResponse.FromString,
                 _registered_method=True)
+        self.GetServerInfo = channel.unary_unary(
+                '/memorystore.v1.MemoryStore/GetServerInfo',
+                request_serializer=memorystore_dot_v1_dot_memory__store__pb2.GetServerInfoRequest.SerializeToString,
+                response_deserializer=memorystore_dot_v1_dot_memory__store__pb2.GetServerInfoResponse.FromString,
+                _registered_method=True)
 
 
 class MemoryStoreServicer(object):
@@ -177,7 +182,8 @@ class MemoryStoreServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def UpdateMessage(self, request, context):
-        """Edits or redacts one message in place, keeping its sequence and time.
+        """Edits or redacts one message in place, keeping its sequence and time. A summary that covers
+        the message is dropped, unless only its id, metadata or token count changes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -272,6 +278,15 @@ class MemoryStoreServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetServerInfo(self, request, context):
+        """Says what this server supports, and what the caller's credential may do. A server ignores
+        request fields that it does not know, so ask before relying on one that names a feature. A
+        server that answers UNIMPLEMENTED has no features.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MemoryStoreServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -354,6 +369,11 @@ def add_MemoryStoreServicer_to_server(servicer, server):
                     servicer.EraseOwner,
                     request_deserializer=memorystore_dot_v1_dot_memory__store__pb2.EraseOwnerRequest.FromString,
                     response_serializer=memorystore_dot_v1_dot_memory__store__pb2.EraseOwnerResponse.SerializeToString,
+            ),
+            'GetServerInfo': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetServerInfo,
+                    request_deserializer=memorystore_dot_v1_dot_memory__store__pb2.GetServerInfoRequest.FromString,
+                    response_serializer=memorystore_dot_v1_dot_memory__store__pb2.GetServerInfoResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -806,6 +826,33 @@ class MemoryStore(object):
             '/memorystore.v1.MemoryStore/EraseOwner',
             memorystore_dot_v1_dot_memory__store__pb2.EraseOwnerRequest.SerializeToString,
             memorystore_dot_v1_dot_memory__store__pb2.EraseOwnerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetServerInfo(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memorystore.v1.MemoryStore/GetServerInfo',
+            memorystore_dot_v1_dot_memory__store__pb2.GetServerInfoRequest.SerializeToString,
+            memorystore_dot_v1_dot_memory__store__pb2.GetServerInfoResponse.FromString,
             options,
             channel_credentials,
             insecure,

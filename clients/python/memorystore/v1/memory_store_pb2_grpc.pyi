@@ -61,7 +61,9 @@ class MemoryStoreStub:
         memorystore.v1.memory_store_pb2.UpdateMessageRequest,
         memorystore.v1.memory_store_pb2.UpdateMessageResponse,
     ]
-    """Edits or redacts one message in place, keeping its sequence and time."""
+    """Edits or redacts one message in place, keeping its sequence and time. A summary that covers
+    the message is dropped, unless only its id, metadata or token count changes.
+    """
 
     ReplaceMessages: grpc.UnaryUnaryMultiCallable[
         memorystore.v1.memory_store_pb2.ReplaceMessagesRequest,
@@ -144,6 +146,15 @@ class MemoryStoreStub:
     them. It answers once the data is gone. If it is interrupted, repeat it.
     """
 
+    GetServerInfo: grpc.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.GetServerInfoRequest,
+        memorystore.v1.memory_store_pb2.GetServerInfoResponse,
+    ]
+    """Says what this server supports, and what the caller's credential may do. A server ignores
+    request fields that it does not know, so ask before relying on one that names a feature. A
+    server that answers UNIMPLEMENTED has no features.
+    """
+
 class MemoryStoreAsyncStub:
     """A conversation store that agents in any language share.
 
@@ -187,7 +198,9 @@ class MemoryStoreAsyncStub:
         memorystore.v1.memory_store_pb2.UpdateMessageRequest,
         memorystore.v1.memory_store_pb2.UpdateMessageResponse,
     ]
-    """Edits or redacts one message in place, keeping its sequence and time."""
+    """Edits or redacts one message in place, keeping its sequence and time. A summary that covers
+    the message is dropped, unless only its id, metadata or token count changes.
+    """
 
     ReplaceMessages: grpc.aio.UnaryUnaryMultiCallable[
         memorystore.v1.memory_store_pb2.ReplaceMessagesRequest,
@@ -270,6 +283,15 @@ class MemoryStoreAsyncStub:
     them. It answers once the data is gone. If it is interrupted, repeat it.
     """
 
+    GetServerInfo: grpc.aio.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.GetServerInfoRequest,
+        memorystore.v1.memory_store_pb2.GetServerInfoResponse,
+    ]
+    """Says what this server supports, and what the caller's credential may do. A server ignores
+    request fields that it does not know, so ask before relying on one that names a feature. A
+    server that answers UNIMPLEMENTED has no features.
+    """
+
 class MemoryStoreServicer(metaclass=abc.ABCMeta):
     """A conversation store that agents in any language share.
 
@@ -321,7 +343,9 @@ class MemoryStoreServicer(metaclass=abc.ABCMeta):
         request: memorystore.v1.memory_store_pb2.UpdateMessageRequest,
         context: _ServicerContext,
     ) -> typing.Union[memorystore.v1.memory_store_pb2.UpdateMessageResponse, collections.abc.Awaitable[memorystore.v1.memory_store_pb2.UpdateMessageResponse]]:
-        """Edits or redacts one message in place, keeping its sequence and time."""
+        """Edits or redacts one message in place, keeping its sequence and time. A summary that covers
+        the message is dropped, unless only its id, metadata or token count changes.
+        """
 
     @abc.abstractmethod
     def ReplaceMessages(
@@ -426,6 +450,17 @@ class MemoryStoreServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[memorystore.v1.memory_store_pb2.EraseOwnerResponse, collections.abc.Awaitable[memorystore.v1.memory_store_pb2.EraseOwnerResponse]]:
         """Removes every conversation that an owner has, expired ones too, with all that derives from
         them. It answers once the data is gone. If it is interrupted, repeat it.
+        """
+
+    @abc.abstractmethod
+    def GetServerInfo(
+        self,
+        request: memorystore.v1.memory_store_pb2.GetServerInfoRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[memorystore.v1.memory_store_pb2.GetServerInfoResponse, collections.abc.Awaitable[memorystore.v1.memory_store_pb2.GetServerInfoResponse]]:
+        """Says what this server supports, and what the caller's credential may do. A server ignores
+        request fields that it does not know, so ask before relying on one that names a feature. A
+        server that answers UNIMPLEMENTED has no features.
         """
 
 def add_MemoryStoreServicer_to_server(servicer: MemoryStoreServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

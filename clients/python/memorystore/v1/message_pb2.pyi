@@ -80,28 +80,32 @@ class Media(_message.Message):
     def __init__(self, mime_type: _Optional[str] = ..., name: _Optional[str] = ..., data: _Optional[bytes] = ..., uri: _Optional[str] = ..., file_id: _Optional[str] = ...) -> None: ...
 
 class ToolCall(_message.Message):
-    __slots__ = ("id", "name", "arguments", "signature")
+    __slots__ = ("id", "name", "arguments", "signature", "is_async")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    IS_ASYNC_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     arguments: str
     signature: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., arguments: _Optional[str] = ..., signature: _Optional[str] = ...) -> None: ...
+    is_async: bool
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., arguments: _Optional[str] = ..., signature: _Optional[str] = ..., is_async: bool = ...) -> None: ...
 
 class ToolResult(_message.Message):
-    __slots__ = ("call_id", "name", "parts", "is_error")
+    __slots__ = ("call_id", "name", "parts", "is_error", "is_running")
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
     IS_ERROR_FIELD_NUMBER: _ClassVar[int]
+    IS_RUNNING_FIELD_NUMBER: _ClassVar[int]
     call_id: str
     name: str
     parts: _containers.RepeatedCompositeFieldContainer[Part]
     is_error: bool
-    def __init__(self, call_id: _Optional[str] = ..., name: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., is_error: bool = ...) -> None: ...
+    is_running: bool
+    def __init__(self, call_id: _Optional[str] = ..., name: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., is_error: bool = ..., is_running: bool = ...) -> None: ...
 
 class Reasoning(_message.Message):
     __slots__ = ("text", "signature", "provider")

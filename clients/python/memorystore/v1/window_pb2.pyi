@@ -23,6 +23,9 @@ class NoteCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     NOTE_CODE_STAND_IN_RESULT: _ClassVar[NoteCode]
     NOTE_CODE_NOT_RENDERED: _ClassVar[NoteCode]
     NOTE_CODE_ADAPTED: _ClassVar[NoteCode]
+    NOTE_CODE_MEDIA_LEFT_OUT: _ClassVar[NoteCode]
+    NOTE_CODE_SYSTEM_MESSAGE_REPLACED: _ClassVar[NoteCode]
+    NOTE_CODE_NATIVE_NOT_READ: _ClassVar[NoteCode]
 REASONING_FILTER_UNSPECIFIED: ReasoningFilter
 REASONING_FILTER_KEEP: ReasoningFilter
 REASONING_FILTER_NEWEST_TURN: ReasoningFilter
@@ -33,9 +36,12 @@ NOTE_CODE_RESULT_LEFT_OUT: NoteCode
 NOTE_CODE_STAND_IN_RESULT: NoteCode
 NOTE_CODE_NOT_RENDERED: NoteCode
 NOTE_CODE_ADAPTED: NoteCode
+NOTE_CODE_MEDIA_LEFT_OUT: NoteCode
+NOTE_CODE_SYSTEM_MESSAGE_REPLACED: NoteCode
+NOTE_CODE_NATIVE_NOT_READ: NoteCode
 
 class WindowOptions(_message.Message):
-    __slots__ = ("max_messages", "max_turns", "max_tokens", "max_bytes", "stride", "format", "omit_system_message", "reasoning")
+    __slots__ = ("max_messages", "max_turns", "max_tokens", "max_bytes", "stride", "format", "omit_system_message", "reasoning", "provider")
     MAX_MESSAGES_FIELD_NUMBER: _ClassVar[int]
     MAX_TURNS_FIELD_NUMBER: _ClassVar[int]
     MAX_TOKENS_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +50,7 @@ class WindowOptions(_message.Message):
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     OMIT_SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
     REASONING_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_FIELD_NUMBER: _ClassVar[int]
     max_messages: int
     max_turns: int
     max_tokens: int
@@ -52,7 +59,8 @@ class WindowOptions(_message.Message):
     format: str
     omit_system_message: bool
     reasoning: ReasoningFilter
-    def __init__(self, max_messages: _Optional[int] = ..., max_turns: _Optional[int] = ..., max_tokens: _Optional[int] = ..., max_bytes: _Optional[int] = ..., stride: _Optional[int] = ..., format: _Optional[str] = ..., omit_system_message: bool = ..., reasoning: _Optional[_Union[ReasoningFilter, str]] = ...) -> None: ...
+    provider: str
+    def __init__(self, max_messages: _Optional[int] = ..., max_turns: _Optional[int] = ..., max_tokens: _Optional[int] = ..., max_bytes: _Optional[int] = ..., stride: _Optional[int] = ..., format: _Optional[str] = ..., omit_system_message: bool = ..., reasoning: _Optional[_Union[ReasoningFilter, str]] = ..., provider: _Optional[str] = ...) -> None: ...
 
 class ContextWindow(_message.Message):
     __slots__ = ("system_message", "summary", "messages", "rendered_json", "token_count", "omitted_count", "over_budget", "pending_tool_call_ids", "notes")

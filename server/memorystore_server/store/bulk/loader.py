@@ -109,7 +109,7 @@ class BulkLoader:
             # write has accepted can be up to twice as large as a write.
             check_write_size("the message", size // 2, config)
         sequence = message.sequence or current.last_sequence + 1
-        admitted = admit(message, config)
+        admitted = admit(message, config, was_stored=message.sequence > 0)
         if native:
             message.native.format, message.native.json = native
         if time is None:

@@ -1,0 +1,209 @@
+"""Repairs the native JSON in a window for Anthropic, which refuses some of what it has written.
+
+A stored message can be unfit by itself, as when a response was cut off after its thinking. It can
+also depend on another that the window lacks: the result of a tool that Anthropic runs itself needs
+that tool's call, and a citation needs its source.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_TOOL, ROLE_USER, Media
+
+from . import media
+from .history import Entry, History
+from .jsontext import Object, as_object, as_objects, as_text, edit, elements, json_array, members
+
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
+# The field by which a citation counts its source among the request's blocks of a type.
+_SOURCE_INDEXES = {"document": "document_index", "search_result": "search_result_index"}
+
+# Gets a block, parsed and as JSON text, and returns its new text, or None to remove it.
+_BlockEdit = Callable[[Object, str], str | None]
+
+
+def stored_blocks(item: Object, text: str) -> Iterator[tuple[Object, str]]:
+    """Yield each content block, parsed and as JSON text. String content counts as one block."""
+    content = item.get("content")
+    if isinstance(content, str):
+        written = f'{{"type":"text","text":{members(text)["content"]}}}'
+        yield {"type": "text", "text": content}, written
+    elif isinstance(content, list):
+        yield from zip(as_objects(content), elements(members(text)["content"]), strict=True)
+
+
+def repair_native(history: History) -> None:
+    """Change the entries of a window so that Anthropic takes their native JSON."""
+    previous_role = None
+    for entry in history.entries:
+        if entry.native and entry.item.get("role") in ("user", "assistant", "system"):
+            if why := _reason_to_rebuild(entry, previous_role in (ROLE_USER, ROLE_TOOL)):
+                history.rebuild(entry, why)
+            elif not entry.item.get("content") or _has_blank_text(entry.item):
+                _edit_blocks(entry, history, _without_blank_text, "blank text was removed")
+        previous_role = entry.role
+    if any(isinstance(entry.item.get("content"), list) for entry in history.entries):
+        _drop_unpaired_hosted_blocks(history)
+        _drop_citations_without_source(history)
+
+
+def _blocks(entry: Entry) -> list[Object]:
+    return as_objects(entry.item.get("content")) if entry.native else []
+
+
+def _edit_blocks(entry: Entry, history: History, change: _BlockEdit, how: str) -> None:
+    """Pass each block of an entry through `change`. If none is left, drop the native JSON."""
+    rest = [new for pair in stored_blocks(entry.item, entry.native) if (new := change(*pair))]
+    if rest:
+        history.amend(entry, edit(entry.native, content=json_array(rest)), how)
+    else:
+        entry.native = ""
+        history.note_adapted(entry, how)
+
+
+def _reason_to_rebuild(entry: Entry, follows_user: bool) -> str | None:
+    if entry.item["role"] == "system" and not follows_user:
+        return "a system message in `messages` must follow the user's"
+    files = [content for content in entry.content if isinstance(content, Media)]
+    for result in entry.results:
+        parts = result.stored.parts
+        files += [part.media for part in parts if part.HasField("media")]
+        if result.stored.is_error and not (parts and all(part.text.strip() for part in parts)):
+            return "a failed tool's result must be text"
+    if any(map(media.is_mislabelled, files)):
+        return "an image is not of the type that it states"
+    uses = (block for block in _blocks(entry) if block.get("type") == "tool_use")
+    if entry.calls and not all(isinstance(block.get("input"), dict) for block in uses):
+        return "a call's input must be an object"
+    return None
+
+
+def _is_blank(block: Object) -> bool:
+    return block.get("type") == "text" and not as_text(block.get("text")).strip()
+
+
+def _has_blank_text(item: Object) -> bool:
+    if isinstance(item["content"], str):
+        return not item["content"].strip()
+    blocks = as_objects(item["content"])
+    return any(
+        _is_blank(block) or any(map(_is_blank, as_objects(block.get("content"))))
+        for block in blocks
+    )
+
+
+def _without_blank_text(block: Object, text: str) -> str | None:
+    if any(map(_is_blank, as_objects(block.get("content")))):
+        rest = (written for each, written in stored_blocks(block, text) if not _is_blank(each))
+        return edit(text, content=json_array(rest))
+    return None if _is_blank(block) else text
+
+
+def _hosted_id(block: Object) -> str | None:
+    """Return the id in the call or the result of a tool that Anthropic runs, such as web search."""
+    kind = as_text(block.get("type"))
+    if kind.endswith("_tool_use"):
+        return as_text(block.get("id"))
+    return as_text(block.get("tool_use_id")) if kind.endswith("_tool_result") else None
+
+
+def _drop_unpaired_hosted_blocks(history: History) -> None:
+    """Remove a hosted tool's result without its call, and a call that has been given up.
+
+    A call may await its result while its turn goes on, as after a response that was paused.
+    """
+    calls, answered, abandoned = set(), set(), set()
+    waiting: set[str] = set()
+    for entry in history.entries:
+        if entry.role != ROLE_ASSISTANT and not entry.results:
+            abandoned |= waiting
+            waiting.clear()
+        for block in _blocks(entry):
+            if (id := _hosted_id(block)) is None:
+                continue
+            if block["type"].endswith("_use"):
+                calls.add(id)
+                waiting.add(id)
+            elif id in calls:
+                answered.add(id)
+                waiting.discard(id)
+    kept = {None} | calls - (abandoned - answered)
+    for entry in history.entries:
+        if any(_hosted_id(block) not in kept for block in _blocks(entry)):
+            how = "a hosted tool's call or result was removed, because the window lacks the other"
+            _edit_blocks(
+                entry, history, lambda block, text: text if _hosted_id(block) in kept else None, how
+            )
+
+
+def _drop_citations_without_source(history: History) -> None:
+    """Remove the citations of a text if one names a source that no earlier block can be."""
+    sources: Counter[str] = Counter()
+    searched_urls: set[str] = set()
+
+    def has_source(citation: Object) -> bool:
+        if citation.get("type") == "web_search_result_location":
+            return as_text(citation.get("url")) in searched_urls
+        indexes = ((kind, citation.get(key)) for kind, key in _SOURCE_INDEXES.items())
+        return all(index < sources[kind] for kind, index in indexes if isinstance(index, int))
+
+    def is_sound(block: Object) -> bool:
+        return all(map(has_source, as_objects(block.get("citations"))))
+
+    for entry in history.entries:
+        blocks = _blocks(entry)
+        if not entry.native:
+            sources["document"] += sum(
+                isinstance(each, Media) and not media.type_of(each).startswith("image/")
+                for each in entry.content
+            )
+        for block in _nested(blocks):
+            sources[kind := as_text(block.get("type"))] += 1
+            if kind == "web_search_result":
+                searched_urls.add(as_text(block.get("url")))
+        if not all(map(is_sound, blocks)):
+            _edit_blocks(
+                entry,
+                history,
+                lambda block, text: text if is_sound(block) else edit(text, citations=None),
+                "citations were removed, because the window lacks their source",
+            )
+
+
+def _nested(blocks: list[Object]) -> Iterator[Object]:
+    for block in blocks:
+        yield block
+        if (content := block.get("content")) and not isinstance(content, str):
+            yield from _nested(as_objects(content) or [as_object(content)])
+
+
+def drop_final_thinking(history: History) -> None:
+    """Remove thinking that ends a response, as it does when the model was interrupted."""
+    for group in history.grouped(history.entries):
+        if group[0].role != ROLE_ASSISTANT or any(entry.calls for entry in group):
+            continue
+        for entry in group:
+            if _drop_thinking_at_end(entry, history):
+                history.note_left_out(entry, "thinking that nothing follows")
+
+
+def _drop_thinking_at_end(entry: Entry, history: History) -> bool:
+    if entry.native:
+        blocks = _blocks(entry)
+        if not blocks or blocks[-1].get("type") not in THINKING_BLOCKS:
+            return False
+        pairs = list(stored_blocks(entry.item, entry.native))
+        while pairs and pairs[-1][0].get("type") in THINKING_BLOCKS:
+            pairs.pop()
+        if pairs:
+            rest = json_array(text for _, text in pairs)
+            history.amend(entry, edit(entry.native, content=rest), "its last block was removed")
+            return True
+        entry.native = ""
+    # Of the parts that a message of the model can hold, only text will be written after thinking.
+    end = len(entry.content)
+    while end and not as_text(entry.content[end - 1]).strip():
+        end -= 1
+    final = entry.content[end:]
+    entry.content[end:] = [each for each in final if isinstance(each, str | Media)]
+    return len(entry.content) < end + len(final)

@@ -1,0 +1,12 @@
+"""The formats that the server reads and writes."""
+
+from . import anthropic, gemini, openai_chat, openai_responses
+from .history import Format
+
+# The module of each format, under the name that callers use for it.
+FORMATS: dict[str, Format] = {
+    "openai.chat": openai_chat,
+    "openai.responses": openai_responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+}
