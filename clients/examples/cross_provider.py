@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 
 def openai_model(messages: list[Json]) -> Json:
-    """Stands for `openai.chat.completions.create(...).choices[0].message.to_dict()`."""
+    """Stands for `openai.chat.completions.create(...).choices[0].message`."""
     function = {"name": "get_weather", "arguments": '{"city": "Oslo"}'}
     call = {"id": "call_1", "type": "function", "function": function}
     return {"role": "assistant", "content": None, "tool_calls": [call]}
@@ -31,6 +31,7 @@ def say(store: Client, conversation: str, format: str, *items: Json) -> Json:
     response = store.append_messages(
         conversation,
         [native(format, item) for item in items],
+        keep_system_messages=True,
         window_options=WindowOptions(format=format),
     )
     history: Json = json.loads(response.window.rendered_json)

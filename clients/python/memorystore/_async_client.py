@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self, cast
 
 import grpc
 
-from memorystore._base_client import BaseClient, StreamCursor
+from memorystore._base_client import LIST_FEATURES, BaseClient, StreamCursor, finish
 from memorystore._connection import CHANNEL_OPTIONS
 from memorystore._pagers import AsyncPager
 from memorystore._plans import Call, Item, Listing, Page, Result, Stream, rpc_of
@@ -96,6 +96,12 @@ class AsyncClient(BaseClient):
 
     async def _call(self, call: Call[Result]) -> Result:
         attempts = Attempts(self._address, self._timeout)
+        if self._features.unconfirmed(call.request):
+            with self._features.confirming(call.request) as features:
+                features.update(await self._send(LIST_FEATURES, attempts))
+        return await self._send(call, attempts)
+
+    async def _send(self, call: Call[Result], attempts: Attempts) -> Result:
         while True:
             rpc = rpc_of(self.stub, call.request)
             try:
@@ -103,7 +109,7 @@ class AsyncClient(BaseClient):
             except grpc.RpcError as failure:
                 await asyncio.sleep(attempts.pause_after(failure, closed=self._channels.closed))
             else:
-                return call.result(response)
+                return finish(call, response)
 
     def _list(self, listing: Listing[Page, Item]) -> AsyncPager[Page, Item]:
         return AsyncPager(listing, self._call)

@@ -1,4 +1,4 @@
-"""What `Client` and `AsyncClient` share: their settings, and the rules for resuming a stream."""
+"""What `Client` and `AsyncClient` share: their settings, and how calls end and streams resume."""
 
 import copy
 import logging
@@ -9,11 +9,16 @@ import grpc
 
 from memorystore import _connection
 from memorystore._connection import FilePath
+from memorystore._features import Features
 from memorystore._operations import Operations
-from memorystore._plans import Item, Stream
+from memorystore._plans import Call, Item, Result, Stream
 from memorystore._retry import pauses, translate
+from memorystore.v1.memory_store_pb2 import GetServerInfoRequest
+from memorystore.v1.window_pb2 import NoteCode
 
 logger = logging.getLogger("memorystore")
+
+LIST_FEATURES: Call[list[str]] = Call(GetServerInfoRequest(), "features")
 
 
 class BaseClient(Operations, ABC):
@@ -50,6 +55,7 @@ class BaseClient(Operations, ABC):
         self._timeout = _checked_timeout(timeout)
         self._address = _connection.resolve_address(address)
         self._metadata = _connection.resolve_metadata(token)
+        self._features = Features(self._address)
         self._open(_connection.resolve_credentials(tls, ca_file, client_cert_file, client_key_file))
 
     @abstractmethod
@@ -68,6 +74,15 @@ class BaseClient(Operations, ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._address!r})"
+
+
+def finish(call: Call[Result], response: Any) -> Result:
+    """Log the notes of a write's response as warnings, and return the call's result."""
+    for note in getattr(response, "notes", ()):
+        # A newer server may send a code that this client has no name for.
+        code = NoteCode.Name(note.code) if note.code in NoteCode.values() else note.code
+        logger.warning("%s: %s", code, note.text)
+    return call.result(response)
 
 
 class StreamCursor(Generic[Item]):

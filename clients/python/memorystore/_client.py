@@ -7,7 +7,7 @@ from typing import Self
 
 import grpc
 
-from memorystore._base_client import BaseClient, StreamCursor
+from memorystore._base_client import LIST_FEATURES, BaseClient, StreamCursor, finish
 from memorystore._connection import CHANNEL_OPTIONS
 from memorystore._pagers import Pager
 from memorystore._plans import Call, Item, Listing, Page, Result, Stream, rpc_of
@@ -44,15 +44,21 @@ class Client(BaseClient):
         self.close()
 
     def _call(self, call: Call[Result]) -> Result:
-        rpc = rpc_of(self._stub, call.request)
         attempts = Attempts(self._address, self._timeout)
+        if self._features.unconfirmed(call.request):
+            with self._features.confirming(call.request) as features:
+                features.update(self._send(LIST_FEATURES, attempts))
+        return self._send(call, attempts)
+
+    def _send(self, call: Call[Result], attempts: Attempts) -> Result:
+        rpc = rpc_of(self._stub, call.request)
         while True:
             try:
                 response = rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
                 time.sleep(attempts.pause_after(failure, closed=self._closed.is_set()))
             else:
-                return call.result(response)
+                return finish(call, response)
 
     def _list(self, listing: Listing[Page, Item]) -> Pager[Page, Item]:
         return Pager(listing, self._call)

@@ -1,9 +1,14 @@
-"""Helpers that build and read a `ChatMessage`."""
+"""Helpers that build and read a `ChatMessage`.
+
+Half of a surrogate pair, which a protobuf string cannot hold, becomes U+FFFD in any text given.
+"""
 
 import json
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
+from memorystore._sdk_objects import plain
+from memorystore._text import well_formed
 from memorystore.v1.message_pb2 import (
     ROLE_ASSISTANT,
     ROLE_DEVELOPER,
@@ -61,18 +66,21 @@ def tool_result(
 ) -> ChatMessage:
     """A message with the result of one tool call: `tool_result("c1", "12 °C")`."""
     parts = map(_part, content)
-    result = ToolResult(call_id=call_id, name=tool_name, parts=parts, is_error=is_error)
+    result = ToolResult(
+        call_id=well_formed(call_id), name=well_formed(tool_name), parts=parts, is_error=is_error
+    )
     return _message(ROLE_TOOL, (Part(tool_result=result),), fields)
 
 
-def native(format: str, item: Mapping[str, Any] | str, **fields: Unpack[Fields]) -> ChatMessage:
-    """A provider's own message or item, as a dict or as JSON text.
+def native(format: str, item: object, **fields: Unpack[Fields]) -> ChatMessage:
+    """A provider's own message, item or whole response: a dict, an SDK's object or JSON text.
 
-    The server fills in role and parts for `openai.chat`, `openai.responses`, `anthropic` and
-    `gemini`.
+    SDK objects, at any depth, become the JSON that their SDK would send, and bytes become base64.
+    The server fills in role and parts for `openai.chat`, `openai.responses`, `anthropic`, `gemini`,
+    `gemini.interactions`, `bedrock.converse` and `vercel.ai`.
     """
-    text = item if isinstance(item, str) else to_json(dict(item))
-    return ChatMessage(native=Native(format=format, json=text), **fields)
+    text = well_formed(item) if isinstance(item, str) else to_json(_json_object(item))
+    return ChatMessage(native=Native(format=format, json=text), **well_formed(fields))
 
 
 def text_of(message: ChatMessage | ToolResult) -> str:
@@ -87,14 +95,31 @@ def to_json(value: object) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _json_object(item: object) -> dict[str, Any]:
+    try:
+        value = plain(item)
+    except RecursionError:
+        raise ValueError("item contains itself, or is nested too deeply") from None
+    if isinstance(value, dict):
+        return value
+    # Whatever else `dict` takes is a mapping too: pairs, or an object with `keys`.
+    is_pairs = isinstance(value, list) and all(isinstance(each, list) for each in value)
+    if hasattr(item, "keys") or is_pairs:
+        return _json_object(dict(value if is_pairs else item))  # type: ignore[call-overload]
+    raise TypeError(
+        f"item must be one message, item or response, not {type(item).__name__}; "
+        "if you have several, call native for each"
+    )
+
+
 def _message(role: Role, content: tuple[Content, ...], fields: Fields) -> ChatMessage:
-    return ChatMessage(role=role, parts=[_part(piece) for piece in content], **fields)
+    return ChatMessage(role=role, parts=[_part(piece) for piece in content], **well_formed(fields))
 
 
 def _part(content: Content) -> Part:
     match content:
         case str():
-            return Part(text=content)
+            return Part(text=well_formed(content))
         case Media():
             return Part(media=content)
         case ToolCall():

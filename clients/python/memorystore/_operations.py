@@ -12,10 +12,15 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from memorystore._decorators import paged, streamed, unary
 from memorystore._plans import Call, Listing, Stream, copy_with
+from memorystore._text import well_formed
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.conversation_pb2 import Conversation, Settings
 from memorystore.v1.message_pb2 import ChatMessage, Role
 from memorystore.v1.window_pb2 import ReasoningFilter, WindowOptions
+
+# The server's ceiling for a window, which is within the client's receive limit. The server's own
+# default is far lower, so that a bare stub can read the answer.
+_MOST_WINDOW_BYTES = 64 * 1024 * 1024
 
 
 class Operations:
@@ -26,6 +31,7 @@ class Operations:
     A write is atomic. It gets a random `request_id` unless you give one, and every retry carries
     the same id, so the server applies the write once. With `expected_etag`, the write is applied
     only if the conversation has that etag; `""` requires that the conversation does not exist.
+    Each note in a write's response is logged as a warning, to the logger `memorystore`.
     """
 
     @unary
@@ -37,6 +43,7 @@ class Operations:
         owner: str = "",
         settings: Settings | None = None,
         must_exist: bool = False,
+        keep_system_messages: bool = False,
         window_options: WindowOptions | None = None,
         expected_etag: str | None = None,
         request_id: str = "",
@@ -44,6 +51,9 @@ class Operations:
         """Add messages to the log. With `window_options`, the response holds the new window.
 
         `settings` are used only if this write creates the conversation.
+
+        A system message replaces the one before it. With `keep_system_messages`, only one that
+        opens the conversation fills the slot, and the others stay in the log as developer messages.
         """
         request = api.AppendMessagesRequest(
             conversation_id=conversation_id,
@@ -51,10 +61,13 @@ class Operations:
             owner=owner,
             settings=settings,
             must_exist=must_exist,
+            keep_system_messages=keep_system_messages,
             window_options=window_options,
             expected_etag=expected_etag,
             request_id=request_id or _new_request_id(),
         )
+        if request.HasField("window_options") and not request.window_options.HasField("max_bytes"):
+            request.window_options.max_bytes = _MOST_WINDOW_BYTES
         return Call(request)
 
     @unary
@@ -70,20 +83,24 @@ class Operations:
         format: str = "",
         omit_system_message: bool = False,
         reasoning: ReasoningFilter | None = None,
+        provider: str = "",
     ) -> Call[api.GetWindowResponse]:
         """Read what to send to the model: system message, summary and the newest turns that fit.
 
         With `format`, `window.rendered_json` holds the history fields of that provider's request.
+        `provider` names one that speaks another's format with stricter rules, such as `mistral`.
+        `max_bytes` is 64 MiB by default.
         """
         options = WindowOptions(
             max_messages=max_messages,
             max_turns=max_turns,
             max_tokens=max_tokens,
-            max_bytes=max_bytes,
+            max_bytes=_MOST_WINDOW_BYTES if max_bytes is None else max_bytes,
             stride=stride,
             format=format,
             omit_system_message=omit_system_message,
             reasoning=reasoning,
+            provider=provider,
         )
         return Call(api.GetWindowRequest(conversation_id=conversation_id, window_options=options))
 
@@ -140,18 +157,21 @@ class Operations:
         *,
         after_sequence: int | None = None,
         owner: str = "",
+        keep_system_messages: bool = False,
         expected_etag: str | None = None,
         request_id: str = "",
     ) -> Call[api.ReplaceMessagesResponse]:
         """Replace the messages that follow `after_sequence`.
 
         Without `after_sequence`, this replaces the whole log, the system message and the summary.
+        `keep_system_messages` is as for `append_messages`.
         """
         request = api.ReplaceMessagesRequest(
             conversation_id=conversation_id,
             messages=messages,
             after_sequence=after_sequence,
             owner=owner,
+            keep_system_messages=keep_system_messages,
             expected_etag=expected_etag,
             request_id=request_id or _new_request_id(),
         )
@@ -211,7 +231,7 @@ class Operations:
         """
         request = api.SaveSummaryRequest(
             conversation_id=conversation_id,
-            text=text,
+            text=well_formed(text),
             through_sequence=through_sequence,
             base_etag=base_etag,
             request_id=request_id or _new_request_id(),
@@ -245,9 +265,9 @@ class Operations:
         request = api.UpdateConversationRequest(
             conversation_id=conversation_id,
             owner=owner,
-            title=title,
-            set_metadata=set_metadata,
-            remove_metadata=remove_metadata,
+            title=well_formed(title),
+            set_metadata=well_formed(set_metadata),
+            remove_metadata=map(well_formed, remove_metadata or ()),
             settings=settings,
             expected_etag=expected_etag,
             request_id=request_id or _new_request_id(),
@@ -327,7 +347,7 @@ class Operations:
     ) -> Listing[api.SearchMessagesResponse, api.SearchHit]:
         """Iterate over the messages that hold all words of `query`, the newest first."""
         request = api.SearchMessagesRequest(
-            query=query,
+            query=well_formed(query),
             conversation_id=conversation_id,
             owner=owner,
             roles=roles,
@@ -358,6 +378,14 @@ class Operations:
         user's token may leave `owner` out.
         """
         return Call(api.EraseOwnerRequest(owner=owner), "conversation_count")
+
+    @unary
+    def get_server_info(self) -> Call[api.GetServerInfoResponse]:
+        """Read the server's version and features, and what this client's token may do.
+
+        A server that is older than this RPC raises `UnimplementedError`.
+        """
+        return Call(api.GetServerInfoRequest())
 
 
 def _new_request_id() -> str:

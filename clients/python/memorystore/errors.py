@@ -51,6 +51,10 @@ class ResourceExhaustedError(MemoryStoreError):
     """The server has no room for the request: STORAGE_FULL or OVERLOADED."""
 
 
+class UnimplementedError(MemoryStoreError):
+    """The server is too old for the call: SERVER_LACKS_FEATURE, or no reason for an unknown RPC."""
+
+
 class UnavailableError(MemoryStoreError):
     """The server or its database stayed out of reach. A write may have been applied."""
 

@@ -1,0 +1,50 @@
+"""The check that a server supports what a request asks for.
+
+A server ignores the request fields that it does not know. An older one would so accept a write with
+`keep_system_messages`, and lose system messages all the same. Before a client first sends such a
+field, it therefore asks the server for its features.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import grpc
+from google.protobuf.message import Message
+
+from memorystore.errors import UnimplementedError
+
+
+class Features:
+    """The features that one connection's server is known to have.
+
+    That a feature is missing is not remembered, so a client notices when its server is upgraded.
+    """
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._known: set[str] = set()
+
+    def unconfirmed(self, request: Message) -> list[str]:
+        """Return the features that the request needs, and that the server has not yet named."""
+        return [feature for feature in _needed_by(request) if feature not in self._known]
+
+    @contextmanager
+    def confirming(self, request: Message) -> Iterator[set[str]]:
+        """Give a block the set to add the server's features to, and then check the request."""
+        with suppress(UnimplementedError):  # A server without GetServerInfo has no features.
+            yield self._known
+        if missing := self.unconfirmed(request):
+            raise UnimplementedError(
+                f"MemoryStore at {self._address}: SERVER_LACKS_FEATURE: the server does not "
+                f"support {' or '.join(missing)}; upgrade the server",
+                grpc.StatusCode.UNIMPLEMENTED,
+                "SERVER_LACKS_FEATURE",
+            )
+
+
+def _needed_by(request: Message) -> Iterator[str]:
+    if getattr(request, "keep_system_messages", False):
+        yield "keep_system_messages"
+    options = getattr(request, "window_options", None)
+    if options is not None and options.provider:
+        yield "window_provider"
