@@ -3,11 +3,15 @@
 //
 // Requests and responses are the generated messages of gen/memorystore/v1. The client adds
 // deadlines, idempotent retries, typed errors, paging and a watch that resumes.
+//
+// The functions that make messages replace invalid UTF-8 by U+FFFD. Anywhere else in a request, as
+// in a conversation's id or owner, invalid UTF-8 fails the call.
 package memorystore
 
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,12 +25,17 @@ import (
 // has none, the client's timeout. A write without a RequestId gets a random one. Every attempt
 // carries the same id, so the server applies the write once.
 //
+// A window whose MaxBytes is unset may be as large as the client can receive. A request that needs
+// a feature which the server lacks is not sent, and fails with [ErrServerLacksFeature]. The notes
+// in a write's response are logged as warnings, through the default logger of [log/slog].
+//
 // Requests are never modified. Calls fail with an [*Error].
 type Client struct {
-	conn    *grpc.ClientConn
-	stub    pb.MemoryStoreClient
-	address string
-	timeout time.Duration
+	conn     *grpc.ClientConn
+	stub     pb.MemoryStoreClient
+	address  string
+	timeout  time.Duration
+	features *sync.Map // Its keys are the features that the server is known to have.
 }
 
 // NewClient makes a client from the MEMORYSTORE_* environment variables and the options, which
@@ -40,7 +49,7 @@ func NewClient(options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("memorystore: %w", err)
 	}
-	return &Client{conn, pb.NewMemoryStoreClient(conn), config.address, config.timeout}, nil
+	return &Client{conn, pb.NewMemoryStoreClient(conn), config.address, config.timeout, new(sync.Map)}, nil
 }
 
 // Close ends the connection and the calls that are using it.
@@ -49,7 +58,7 @@ func (c *Client) Close() error {
 }
 
 // Stub returns the generated client on the same connection. It sends the token, but has no
-// deadline, retries or typed errors.
+// deadline, retries, typed errors or check of the server's features.
 func (c *Client) Stub() pb.MemoryStoreClient {
 	return c.stub
 }
@@ -57,12 +66,12 @@ func (c *Client) Stub() pb.MemoryStoreClient {
 // AppendMessages adds messages to the end of the log, creating the conversation if need be. With
 // WindowOptions it also returns the new window.
 func (c *Client) AppendMessages(ctx context.Context, req *pb.AppendMessagesRequest) (*pb.AppendMessagesResponse, error) {
-	return call(ctx, c, c.stub.AppendMessages, withRequestID(req))
+	return call(ctx, c, c.stub.AppendMessages, withRequestID(req), fillMaxBytes{})
 }
 
 // GetWindow returns what to send to the model.
 func (c *Client) GetWindow(ctx context.Context, req *pb.GetWindowRequest) (*pb.GetWindowResponse, error) {
-	return call(ctx, c, c.stub.GetWindow, req)
+	return call(ctx, c, c.stub.GetWindow, req, fillMaxBytes{})
 }
 
 // ListMessages returns one page of the raw log. [Client.Messages] walks all pages.
@@ -123,4 +132,10 @@ func (c *Client) SearchMessages(ctx context.Context, req *pb.SearchMessagesReque
 // EraseOwner removes every conversation of an owner.
 func (c *Client) EraseOwner(ctx context.Context, req *pb.EraseOwnerRequest) (*pb.EraseOwnerResponse, error) {
 	return call(ctx, c, c.stub.EraseOwner, req)
+}
+
+// GetServerInfo returns the server's version and features, and what the credential may do. A server
+// that is older than this RPC answers Unimplemented.
+func (c *Client) GetServerInfo(ctx context.Context, req *pb.GetServerInfoRequest) (*pb.GetServerInfoResponse, error) {
+	return call(ctx, c, c.stub.GetServerInfo, req)
 }

@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log"
 	"math"
 	"reflect"
+	"strings"
 	"testing"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
@@ -84,7 +85,7 @@ func TestCalls(t *testing.T) {
 		fails(t, errorOf(client.AppendMessages(ctx, nil)), codes.InvalidArgument, "conversation_id")
 		fails(t, errorOf(collect(client.Messages(ctx, nil))), codes.InvalidArgument, "conversation_id")
 		fails(t, errorOf(collect(client.WatchConversation(ctx, nil))), codes.InvalidArgument, "conversation_id")
-		fails(t, errorOf(client.AppendMessages(ctx, say("bytes", "\xff"))), codes.Internal, "UTF-8")
+		fails(t, errorOf(client.AppendMessages(ctx, say("\xff", "a"))), codes.Internal, "UTF-8")
 	})
 
 	t.Run("5 MB of media and odd text come back the same", func(t *testing.T) {
@@ -105,6 +106,23 @@ func TestCalls(t *testing.T) {
 		equal(t, logOf(client, "native"), "hi")
 	})
 
+	t.Run("each note on a write is logged once", func(t *testing.T) {
+		var logged strings.Builder
+		defer log.SetOutput(log.Writer())
+		log.SetOutput(&logged) // The default logger of log/slog writes here.
+
+		systems := []*pb.ChatMessage{memorystore.SystemMessage("a"), memorystore.SystemMessage("b"), memorystore.UserMessage("c")}
+		misfit := memorystore.NativeMessage("openai.chat", `{"role":"user","parts":[{"type":"text","text":"hi"}]}`)
+		must(client.ReplaceMessages(ctx, &pb.ReplaceMessagesRequest{ConversationId: "notes", Messages: systems}))
+		must(client.AppendMessages(ctx, &pb.AppendMessagesRequest{ConversationId: "notes", Messages: systems}))
+		must(client.UpdateMessage(ctx, &pb.UpdateMessageRequest{ConversationId: "notes", Sequence: 1, Message: misfit}))
+		must(client.AppendMessages(ctx, say("notes", "d")))
+
+		equal(t, strings.Count(logged.String(), "WARN"), 3)
+		equal(t, strings.Count(logged.String(), "NOTE_CODE_SYSTEM_MESSAGE_REPLACED"), 2)
+		contains(t, logged.String(), "keep_system_messages", "NOTE_CODE_NATIVE_NOT_READ", "conversation_id=notes")
+	})
+
 	t.Run("iterators walk every page", func(t *testing.T) {
 		for _, id := range []string{"p1", "p2", "p3"} {
 			req := say(id, "a", "needle", "c", "d", "e")
@@ -123,14 +141,13 @@ func TestCalls(t *testing.T) {
 
 	t.Run("iterators go on past an empty page", func(t *testing.T) {
 		// SQLite never gives one, so this empties the first page on its way in.
-		emptying := connect(t, address, memorystore.WithDialOptions(grpc.WithUnaryInterceptor(
-			func(ctx context.Context, method string, req, res any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-				err := invoke(ctx, method, req, res, conn, options...)
-				if req.(*pb.ListMessagesRequest).PageToken == "" {
-					res.(*pb.ListMessagesResponse).Messages = nil
-				}
-				return err
-			})))
+		emptying := connect(t, address, intercept(func(_ string, req, res any, invoke func() error) error {
+			err := invoke()
+			if req.(*pb.ListMessagesRequest).PageToken == "" {
+				res.(*pb.ListMessagesResponse).Messages = nil
+			}
+			return err
+		}))
 		must(client.AppendMessages(ctx, say("gap", "a", "b")))
 		equal(t, texts(must(collect(emptying.Messages(ctx, &pb.ListMessagesRequest{ConversationId: "gap", PageSize: 1})))), "b")
 	})

@@ -30,6 +30,10 @@ const (
 	ErrStorageUnavailable   Reason = "STORAGE_UNAVAILABLE"
 )
 
+// ErrServerLacksFeature is the client's own reason for not sending a request: it sets a field that
+// the server is too old to know, and would ignore.
+const ErrServerLacksFeature Reason = "SERVER_LACKS_FEATURE"
+
 func (r Reason) Error() string { return string(r) }
 
 // Error is a failed call. [errors.Is] matches its Reason, and [context.Canceled] or
@@ -37,7 +41,7 @@ func (r Reason) Error() string { return string(r) }
 type Error struct {
 	Address string     // The server that was called.
 	Code    codes.Code // Unavailable, not DeadlineExceeded, if the server was down to the end.
-	Reason  Reason     // Empty if the error is not the server's own.
+	Reason  Reason     // Empty if the error is gRPC's own, such as a timeout.
 	Message string     // The cause, for people.
 
 	status *status.Status

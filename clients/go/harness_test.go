@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -38,6 +40,7 @@ func TestMain(m *testing.M) {
 // server is a real `memorystore serve` that keeps its address and database across restarts.
 type server struct {
 	t       *testing.T
+	command string
 	address string
 	flags   []string
 	process *exec.Cmd
@@ -45,7 +48,18 @@ type server struct {
 }
 
 func startServer(t *testing.T, flags ...string) *server {
-	s := &server{t: t, address: unusedAddress()}
+	return startCommand(t, "memorystore", flags...)
+}
+
+// startFirstRelease starts the server of the first release, which has no GetServerInfo. It is
+// installed from the git history.
+func startFirstRelease(t *testing.T) *server {
+	const script = "from tests.support.release import *; print(released_server(releases()[0]).command)"
+	return startCommand(t, run(t, "../..", nil, "python", "-c", script))
+}
+
+func startCommand(t *testing.T, command string, flags ...string) *server {
+	s := &server{t: t, command: command, address: unusedAddress()}
 	s.flags = append([]string{"serve", "--listen", s.address, "--db", filepath.Join(t.TempDir(), "test.db")}, flags...)
 	s.start()
 	t.Cleanup(func() { s.stop(syscall.SIGKILL) })
@@ -53,7 +67,7 @@ func startServer(t *testing.T, flags ...string) *server {
 }
 
 func (s *server) start() {
-	s.process = exec.Command("memorystore", s.flags...)
+	s.process = exec.Command(s.command, s.flags...)
 	s.process.Stderr = s.t.Output()
 	if err := s.process.Start(); err != nil {
 		s.t.Fatal(err)
@@ -131,6 +145,14 @@ func connect(t *testing.T, address string, options ...memorystore.Option) *memor
 	client := must(memorystore.NewClient(append(options, memorystore.WithAddress(address))...))
 	t.Cleanup(func() { client.Close() })
 	return client
+}
+
+// intercept lets a test see and change the outcome of each unary call. invoke makes the call.
+func intercept(around func(method string, req, res any, invoke func() error) error) memorystore.Option {
+	return memorystore.WithDialOptions(grpc.WithChainUnaryInterceptor(
+		func(ctx context.Context, method string, req, res any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			return around(path.Base(method), req, res, func() error { return invoke(ctx, method, req, res, conn, options...) })
+		}))
 }
 
 func say(id string, texts ...string) *pb.AppendMessagesRequest {

@@ -6,7 +6,8 @@ import (
 	pb "github.com/memorystore/memorystore/clients/go/gen/memorystore/v1"
 )
 
-// SystemMessage makes a system message. Appending it replaces the conversation's present one.
+// SystemMessage makes a system message. Appending it replaces the conversation's present one,
+// unless the request sets KeepSystemMessages.
 func SystemMessage(text string) *pb.ChatMessage {
 	return message(pb.Role_ROLE_SYSTEM, textPart(text))
 }
@@ -23,20 +24,14 @@ func AssistantMessage(text string) *pb.ChatMessage {
 
 // ToolCallMessage makes a model's request to run a tool.
 func ToolCallMessage(id, name, arguments string) *pb.ChatMessage {
-	call := &pb.ToolCall{Id: id, Name: name, Arguments: arguments}
+	call := &pb.ToolCall{Id: validUTF8(id), Name: validUTF8(name), Arguments: validUTF8(arguments)}
 	return message(pb.Role_ROLE_ASSISTANT, &pb.Part{Kind: &pb.Part_ToolCall{ToolCall: call}})
 }
 
 // ToolResultMessage makes a tool's answer to the call with this id.
 func ToolResultMessage(callID, name, text string) *pb.ChatMessage {
-	result := &pb.ToolResult{CallId: callID, Name: name, Parts: []*pb.Part{textPart(text)}}
+	result := &pb.ToolResult{CallId: validUTF8(callID), Name: validUTF8(name), Parts: []*pb.Part{textPart(text)}}
 	return message(pb.Role_ROLE_TOOL, &pb.Part{Kind: &pb.Part_ToolResult{ToolResult: result}})
-}
-
-// NativeMessage wraps one message as a provider wrote it, and the server fills in role and parts.
-// The format is "openai.chat", "openai.responses", "anthropic" or "gemini".
-func NativeMessage(format, json string) *pb.ChatMessage {
-	return &pb.ChatMessage{Native: &pb.Native{Format: format, Json: json}}
 }
 
 // Text joins a message's text parts.
@@ -53,5 +48,11 @@ func message(role pb.Role, part *pb.Part) *pb.ChatMessage {
 }
 
 func textPart(text string) *pb.Part {
-	return &pb.Part{Kind: &pb.Part_Text{Text: text}}
+	return &pb.Part{Kind: &pb.Part_Text{Text: validUTF8(text)}}
+}
+
+// validUTF8 replaces invalid UTF-8, which protobuf refuses to send, by U+FFFD. Text gets that way
+// when it is cut in the middle of a character.
+func validUTF8(text string) string {
+	return strings.ToValidUTF8(text, "\uFFFD")
 }

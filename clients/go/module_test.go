@@ -39,5 +39,5 @@ func TestExampleRunsInAFreshProject(t *testing.T) {
 		"GOMODCACHE=" + t.TempDir(),
 		"MEMORYSTORE_ADDRESS=" + startServer(t).address,
 	}, "go", "run", "-mod=mod", "-modcacherw", "-trimpath", ".")
-	contains(t, output, "You are a travel assistant.", `"tool_call_id"`, "It is 12 C and clear.")
+	contains(t, output, "You are a travel assistant.", "Give temperatures in Celsius.", `"tool_call_id"`, "It is 12 C and clear.")
 }

@@ -114,7 +114,10 @@ func (c config) connect() (*grpc.ClientConn, error) {
 	if c.token != "" {
 		options = append(options, grpc.WithPerRPCCredentials(bearer(c.token)))
 	}
-	return grpc.NewClient(c.address, append(options, c.dialOptions...)...)
+	options = append(options, c.dialOptions...)
+	// This interceptor comes last, so that it sees a receive limit that another one has set.
+	options = append(options, grpc.WithChainUnaryInterceptor(sizeWindow))
+	return grpc.NewClient(c.address, options...)
 }
 
 func (c config) transportCredentials() (credentials.TransportCredentials, error) {

@@ -19,16 +19,24 @@ const (
 	longestPause = time.Second
 )
 
-// call makes a unary call under the client's deadline and retries.
+// call makes a unary call under the client's deadline and retries. The check of the server's
+// features shares that deadline.
 func call[Req, Res any](
 	ctx context.Context, c *Client, rpc func(context.Context, Req, ...grpc.CallOption) (Res, error), req Req,
+	options ...grpc.CallOption,
 ) (res Res, err error) {
 	ctx, cancel := c.withDeadline(ctx)
 	defer cancel()
+	if err = c.requireFeatures(ctx, req); err != nil {
+		return res, err
+	}
 	err = c.retry(ctx, func() (err error) {
-		res, err = rpc(ctx, req)
+		res, err = rpc(ctx, req, options...)
 		return err
 	})
+	if err == nil {
+		logNotes(ctx, res)
+	}
 	return res, err
 }
 
@@ -88,15 +96,15 @@ func withRequestID[Req writeRequest](req Req) Req {
 	return withField(req, "request_id", rand.Text())
 }
 
-// withField returns a copy of req with one string field set. The copy is shallow, since a request
-// may hold megabytes of media.
-func withField[Req proto.Message](req Req, name protoreflect.Name, value string) Req {
+// withField returns a copy of req with one field set, to a value that [protoreflect.ValueOf] takes.
+// The copy is shallow, since a request may hold megabytes of media.
+func withField[Req proto.Message](req Req, name protoreflect.Name, value any) Req {
 	original := req.ProtoReflect()
 	changed := original.New()
 	for field, value := range original.Range {
 		changed.Set(field, value)
 	}
 	changed.SetUnknown(original.GetUnknown())
-	changed.Set(original.Descriptor().Fields().ByName(name), protoreflect.ValueOfString(value))
+	changed.Set(original.Descriptor().Fields().ByName(name), protoreflect.ValueOf(value))
 	return changed.Interface().(Req)
 }

@@ -21,8 +21,11 @@ func main() {
 	res, err := client.AppendMessages(context.Background(), &pb.AppendMessagesRequest{
 		ConversationId: "go-example",
 		Owner:          "alice",
+		// Without this, only the last system message of a history would be stored.
+		KeepSystemMessages: true,
 		Messages: []*pb.ChatMessage{
 			memorystore.SystemMessage("You are a travel assistant."),
+			memorystore.SystemMessage("Give temperatures in Celsius."),
 			memorystore.UserMessage("What is the weather in Oslo?"),
 			memorystore.ToolCallMessage("call_1", "weather", `{"city":"Oslo"}`),
 			memorystore.ToolResultMessage("call_1", "weather", "12 C and clear"),

@@ -31,7 +31,8 @@ type AppendMessagesRequest struct {
 	RequestId string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Write only if this is the etag. Unset: always. Empty: only if the conversation does not exist.
 	ExpectedEtag *string `protobuf:"bytes,3,opt,name=expected_etag,json=expectedEtag,proto3,oneof" json:"expected_etag,omitempty"`
-	// The messages, oldest first. Of several system messages the last wins.
+	// The messages, oldest first. Of several system messages the last wins, with a note, unless
+	// `keep_system_messages` is set.
 	Messages []*ChatMessage `protobuf:"bytes,4,rep,name=messages,proto3" json:"messages,omitempty"`
 	// Sets the owner if there is none, and fails if there is another. Empty: names nobody.
 	Owner string `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -41,8 +42,11 @@ type AppendMessagesRequest struct {
 	MustExist bool `protobuf:"varint,7,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
 	// If set, the response holds a window, so that a turn takes one round trip.
 	WindowOptions *WindowOptions `protobuf:"bytes,8,opt,name=window_options,json=windowOptions,proto3,oneof" json:"window_options,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Lose no system message: only one that opens the conversation fills the slot, and the others
+	// stay in the log as ROLE_DEVELOPER. It needs the server feature `keep_system_messages`.
+	KeepSystemMessages bool `protobuf:"varint,9,opt,name=keep_system_messages,json=keepSystemMessages,proto3" json:"keep_system_messages,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *AppendMessagesRequest) Reset() {
@@ -131,15 +135,24 @@ func (x *AppendMessagesRequest) GetWindowOptions() *WindowOptions {
 	return nil
 }
 
+func (x *AppendMessagesRequest) GetKeepSystemMessages() bool {
+	if x != nil {
+		return x.KeepSystemMessages
+	}
+	return false
+}
+
 // The response of AppendMessages.
 type AppendMessagesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The conversation's present state.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
-	// The sequences given to the log messages, in order. A system message gets none.
+	// The sequences given to the log messages, in order. One that fills the system slot gets none.
 	Sequences []int64 `protobuf:"varint,2,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
 	// The window after the write, if `window_options` was set.
-	Window        *ContextWindow `protobuf:"bytes,3,opt,name=window,proto3" json:"window,omitempty"`
+	Window *ContextWindow `protobuf:"bytes,3,opt,name=window,proto3" json:"window,omitempty"`
+	// What the write did that its caller may not expect. The clients log each as a warning.
+	Notes         []*Note `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,6 +204,13 @@ func (x *AppendMessagesResponse) GetSequences() []int64 {
 func (x *AppendMessagesResponse) GetWindow() *ContextWindow {
 	if x != nil {
 		return x.Window
+	}
+	return nil
+}
+
+func (x *AppendMessagesResponse) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
 	}
 	return nil
 }
@@ -573,7 +593,9 @@ func (x *UpdateMessageRequest) GetMessage() *ChatMessage {
 type UpdateMessageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The conversation's present state.
-	Conversation  *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// What the write did that its caller may not expect. The clients log each as a warning.
+	Notes         []*Note `protobuf:"bytes,2,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -615,6 +637,13 @@ func (x *UpdateMessageResponse) GetConversation() *Conversation {
 	return nil
 }
 
+func (x *UpdateMessageResponse) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
 // The request of ReplaceMessages.
 type ReplaceMessagesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -630,8 +659,11 @@ type ReplaceMessagesRequest struct {
 	Owner string `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Replace only what follows this sequence. Unset: everything, both slots included.
 	AfterSequence *int64 `protobuf:"varint,6,opt,name=after_sequence,json=afterSequence,proto3,oneof" json:"after_sequence,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Lose no system message: only one that opens the conversation fills the slot, and the others
+	// stay in the log as ROLE_DEVELOPER. It needs the server feature `keep_system_messages`.
+	KeepSystemMessages bool `protobuf:"varint,7,opt,name=keep_system_messages,json=keepSystemMessages,proto3" json:"keep_system_messages,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *ReplaceMessagesRequest) Reset() {
@@ -706,13 +738,22 @@ func (x *ReplaceMessagesRequest) GetAfterSequence() int64 {
 	return 0
 }
 
+func (x *ReplaceMessagesRequest) GetKeepSystemMessages() bool {
+	if x != nil {
+		return x.KeepSystemMessages
+	}
+	return false
+}
+
 // The response of ReplaceMessages.
 type ReplaceMessagesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The conversation's present state.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
-	// The sequences given to the log messages, in order. A system message gets none.
-	Sequences     []int64 `protobuf:"varint,2,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
+	// The sequences given to the log messages, in order. One that fills the system slot gets none.
+	Sequences []int64 `protobuf:"varint,2,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
+	// What the write did that its caller may not expect. The clients log each as a warning.
+	Notes         []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -757,6 +798,13 @@ func (x *ReplaceMessagesResponse) GetConversation() *Conversation {
 func (x *ReplaceMessagesResponse) GetSequences() []int64 {
 	if x != nil {
 		return x.Sequences
+	}
+	return nil
+}
+
+func (x *ReplaceMessagesResponse) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
 	}
 	return nil
 }
@@ -1056,7 +1104,7 @@ type SaveSummaryRequest struct {
 	// The last message that it covers. It must end a turn, and not lie before the present summary's.
 	ThroughSequence int64 `protobuf:"varint,4,opt,name=through_sequence,json=throughSequence,proto3" json:"through_sequence,omitempty"`
 	// The etag that came with the summarised messages. The write fails if the log was rewritten or
-	// deleted since; appends and trims do no harm. Required.
+	// deleted since; appends, trims and edits that leave the content alone do no harm. Required.
 	BaseEtag      string `protobuf:"bytes,5,opt,name=base_etag,json=baseEtag,proto3" json:"base_etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2362,11 +2410,131 @@ func (x *EraseOwnerResponse) GetConversationCount() int64 {
 	return 0
 }
 
+// The request of GetServerInfo.
+type GetServerInfoRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetServerInfoRequest) Reset() {
+	*x = GetServerInfoRequest{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetServerInfoRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetServerInfoRequest) ProtoMessage() {}
+
+func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
+func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{34}
+}
+
+// The response of GetServerInfo.
+type GetServerInfoResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's version, for people to read. Programs should look at `features`.
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The additions that this server supports, such as `keep_system_messages`. A field that needs
+	// one says so.
+	Features []string `protobuf:"bytes,2,rep,name=features,proto3" json:"features,omitempty"`
+	// The tenant that the caller's credential belongs to.
+	Tenant string `protobuf:"bytes,3,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// The only owner whose data the credential reaches. Empty: it reaches the whole tenant.
+	Owner string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The RPCs that the credential may call, by name, such as `GetWindow`.
+	AllowedMethods []string `protobuf:"bytes,5,rep,name=allowed_methods,json=allowedMethods,proto3" json:"allowed_methods,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetServerInfoResponse) Reset() {
+	*x = GetServerInfoResponse{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetServerInfoResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetServerInfoResponse) ProtoMessage() {}
+
+func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
+func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *GetServerInfoResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GetServerInfoResponse) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *GetServerInfoResponse) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *GetServerInfoResponse) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *GetServerInfoResponse) GetAllowedMethods() []string {
+	if x != nil {
+		return x.AllowedMethods
+	}
+	return nil
+}
+
 var File_memorystore_v1_memory_store_proto protoreflect.FileDescriptor
 
 const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\n" +
-	"!memorystore/v1/memory_store.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\x1a\x1bmemorystore/v1/window.proto\"\xaf\x03\n" +
+	"!memorystore/v1/memory_store.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\x1a\x1bmemorystore/v1/window.proto\"\xe1\x03\n" +
 	"\x15AppendMessagesRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2377,14 +2545,16 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\bsettings\x18\x06 \x01(\v2\x18.memorystore.v1.SettingsH\x01R\bsettings\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"must_exist\x18\a \x01(\bR\tmustExist\x12I\n" +
-	"\x0ewindow_options\x18\b \x01(\v2\x1d.memorystore.v1.WindowOptionsH\x02R\rwindowOptions\x88\x01\x01B\x10\n" +
+	"\x0ewindow_options\x18\b \x01(\v2\x1d.memorystore.v1.WindowOptionsH\x02R\rwindowOptions\x88\x01\x01\x120\n" +
+	"\x14keep_system_messages\x18\t \x01(\bR\x12keepSystemMessagesB\x10\n" +
 	"\x0e_expected_etagB\v\n" +
 	"\t_settingsB\x11\n" +
-	"\x0f_window_options\"\xaf\x01\n" +
+	"\x0f_window_options\"\xdb\x01\n" +
 	"\x16AppendMessagesResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12\x1c\n" +
 	"\tsequences\x18\x02 \x03(\x03R\tsequences\x125\n" +
-	"\x06window\x18\x03 \x01(\v2\x1d.memorystore.v1.ContextWindowR\x06window\"\x99\x01\n" +
+	"\x06window\x18\x03 \x01(\v2\x1d.memorystore.v1.ContextWindowR\x06window\x12*\n" +
+	"\x05notes\x18\x04 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\"\x99\x01\n" +
 	"\x10GetWindowRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12I\n" +
 	"\x0ewindow_options\x18\x02 \x01(\v2\x1d.memorystore.v1.WindowOptionsH\x00R\rwindowOptions\x88\x01\x01B\x11\n" +
@@ -2414,9 +2584,10 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\rexpected_etag\x18\x03 \x01(\tH\x00R\fexpectedEtag\x88\x01\x01\x12\x1a\n" +
 	"\bsequence\x18\x04 \x01(\x03R\bsequence\x125\n" +
 	"\amessage\x18\x05 \x01(\v2\x1b.memorystore.v1.ChatMessageR\amessageB\x10\n" +
-	"\x0e_expected_etag\"Y\n" +
+	"\x0e_expected_etag\"\x85\x01\n" +
 	"\x15UpdateMessageResponse\x12@\n" +
-	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\"\xaa\x02\n" +
+	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12*\n" +
+	"\x05notes\x18\x02 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\"\xdc\x02\n" +
 	"\x16ReplaceMessagesRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2424,12 +2595,14 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\rexpected_etag\x18\x03 \x01(\tH\x00R\fexpectedEtag\x88\x01\x01\x127\n" +
 	"\bmessages\x18\x04 \x03(\v2\x1b.memorystore.v1.ChatMessageR\bmessages\x12\x14\n" +
 	"\x05owner\x18\x05 \x01(\tR\x05owner\x12*\n" +
-	"\x0eafter_sequence\x18\x06 \x01(\x03H\x01R\rafterSequence\x88\x01\x01B\x10\n" +
+	"\x0eafter_sequence\x18\x06 \x01(\x03H\x01R\rafterSequence\x88\x01\x01\x120\n" +
+	"\x14keep_system_messages\x18\a \x01(\bR\x12keepSystemMessagesB\x10\n" +
 	"\x0e_expected_etagB\x11\n" +
-	"\x0f_after_sequence\"y\n" +
+	"\x0f_after_sequence\"\xa5\x01\n" +
 	"\x17ReplaceMessagesResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12\x1c\n" +
-	"\tsequences\x18\x02 \x03(\x03R\tsequences\"\xf0\x02\n" +
+	"\tsequences\x18\x02 \x03(\x03R\tsequences\x12*\n" +
+	"\x05notes\x18\x03 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\"\xf0\x02\n" +
 	"\x15RemoveMessagesRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2549,7 +2722,14 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\x11EraseOwnerRequest\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\"C\n" +
 	"\x12EraseOwnerResponse\x12-\n" +
-	"\x12conversation_count\x18\x01 \x01(\x03R\x11conversationCount2\xc4\f\n" +
+	"\x12conversation_count\x18\x01 \x01(\x03R\x11conversationCount\"\x16\n" +
+	"\x14GetServerInfoRequest\"\xa4\x01\n" +
+	"\x15GetServerInfoResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
+	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x16\n" +
+	"\x06tenant\x18\x03 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\x12'\n" +
+	"\x0fallowed_methods\x18\x05 \x03(\tR\x0eallowedMethods2\xa7\r\n" +
 	"\vMemoryStore\x12_\n" +
 	"\x0eAppendMessages\x12%.memorystore.v1.AppendMessagesRequest\x1a&.memorystore.v1.AppendMessagesResponse\x12U\n" +
 	"\tGetWindow\x12 .memorystore.v1.GetWindowRequest\x1a!.memorystore.v1.GetWindowResponse\"\x03\x90\x02\x01\x12^\n" +
@@ -2567,7 +2747,8 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\x0eSearchMessages\x12%.memorystore.v1.SearchMessagesRequest\x1a&.memorystore.v1.SearchMessagesResponse\"\x03\x90\x02\x01\x12]\n" +
 	"\vExportOwner\x12\".memorystore.v1.ExportOwnerRequest\x1a#.memorystore.v1.ExportOwnerResponse\"\x03\x90\x02\x010\x01\x12S\n" +
 	"\n" +
-	"EraseOwner\x12!.memorystore.v1.EraseOwnerRequest\x1a\".memorystore.v1.EraseOwnerResponseBw\n" +
+	"EraseOwner\x12!.memorystore.v1.EraseOwnerRequest\x1a\".memorystore.v1.EraseOwnerResponse\x12a\n" +
+	"\rGetServerInfo\x12$.memorystore.v1.GetServerInfoRequest\x1a%.memorystore.v1.GetServerInfoResponse\"\x03\x90\x02\x01Bw\n" +
 	"\x11io.memorystore.v1B\x10MemoryStoreProtoP\x01ZNgithub.com/memorystore/memorystore/clients/go/gen/memorystore/v1;memorystorev1b\x06proto3"
 
 var (
@@ -2582,7 +2763,7 @@ func file_memorystore_v1_memory_store_proto_rawDescGZIP() []byte {
 	return file_memorystore_v1_memory_store_proto_rawDescData
 }
 
-var file_memorystore_v1_memory_store_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_memorystore_v1_memory_store_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_memorystore_v1_memory_store_proto_goTypes = []any{
 	(*AppendMessagesRequest)(nil),      // 0: memorystore.v1.AppendMessagesRequest
 	(*AppendMessagesResponse)(nil),     // 1: memorystore.v1.AppendMessagesResponse
@@ -2618,92 +2799,100 @@ var file_memorystore_v1_memory_store_proto_goTypes = []any{
 	(*ExportOwnerResponse)(nil),        // 31: memorystore.v1.ExportOwnerResponse
 	(*EraseOwnerRequest)(nil),          // 32: memorystore.v1.EraseOwnerRequest
 	(*EraseOwnerResponse)(nil),         // 33: memorystore.v1.EraseOwnerResponse
-	nil,                                // 34: memorystore.v1.UpdateConversationRequest.SetMetadataEntry
-	(*ChatMessage)(nil),                // 35: memorystore.v1.ChatMessage
-	(*Settings)(nil),                   // 36: memorystore.v1.Settings
-	(*WindowOptions)(nil),              // 37: memorystore.v1.WindowOptions
-	(*Conversation)(nil),               // 38: memorystore.v1.Conversation
-	(*ContextWindow)(nil),              // 39: memorystore.v1.ContextWindow
-	(*Summary)(nil),                    // 40: memorystore.v1.Summary
-	(Role)(0),                          // 41: memorystore.v1.Role
-	(*timestamppb.Timestamp)(nil),      // 42: google.protobuf.Timestamp
+	(*GetServerInfoRequest)(nil),       // 34: memorystore.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),      // 35: memorystore.v1.GetServerInfoResponse
+	nil,                                // 36: memorystore.v1.UpdateConversationRequest.SetMetadataEntry
+	(*ChatMessage)(nil),                // 37: memorystore.v1.ChatMessage
+	(*Settings)(nil),                   // 38: memorystore.v1.Settings
+	(*WindowOptions)(nil),              // 39: memorystore.v1.WindowOptions
+	(*Conversation)(nil),               // 40: memorystore.v1.Conversation
+	(*ContextWindow)(nil),              // 41: memorystore.v1.ContextWindow
+	(*Note)(nil),                       // 42: memorystore.v1.Note
+	(*Summary)(nil),                    // 43: memorystore.v1.Summary
+	(Role)(0),                          // 44: memorystore.v1.Role
+	(*timestamppb.Timestamp)(nil),      // 45: google.protobuf.Timestamp
 }
 var file_memorystore_v1_memory_store_proto_depIdxs = []int32{
-	35, // 0: memorystore.v1.AppendMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
-	36, // 1: memorystore.v1.AppendMessagesRequest.settings:type_name -> memorystore.v1.Settings
-	37, // 2: memorystore.v1.AppendMessagesRequest.window_options:type_name -> memorystore.v1.WindowOptions
-	38, // 3: memorystore.v1.AppendMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	39, // 4: memorystore.v1.AppendMessagesResponse.window:type_name -> memorystore.v1.ContextWindow
-	37, // 5: memorystore.v1.GetWindowRequest.window_options:type_name -> memorystore.v1.WindowOptions
-	38, // 6: memorystore.v1.GetWindowResponse.conversation:type_name -> memorystore.v1.Conversation
-	39, // 7: memorystore.v1.GetWindowResponse.window:type_name -> memorystore.v1.ContextWindow
-	38, // 8: memorystore.v1.ListMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	35, // 9: memorystore.v1.ListMessagesResponse.system_message:type_name -> memorystore.v1.ChatMessage
-	40, // 10: memorystore.v1.ListMessagesResponse.summary:type_name -> memorystore.v1.Summary
-	35, // 11: memorystore.v1.ListMessagesResponse.messages:type_name -> memorystore.v1.ChatMessage
-	35, // 12: memorystore.v1.UpdateMessageRequest.message:type_name -> memorystore.v1.ChatMessage
-	38, // 13: memorystore.v1.UpdateMessageResponse.conversation:type_name -> memorystore.v1.Conversation
-	35, // 14: memorystore.v1.ReplaceMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
-	38, // 15: memorystore.v1.ReplaceMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	11, // 16: memorystore.v1.RemoveMessagesRequest.sequences:type_name -> memorystore.v1.SequenceList
-	38, // 17: memorystore.v1.RemoveMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	38, // 18: memorystore.v1.SaveSummaryResponse.conversation:type_name -> memorystore.v1.Conversation
-	38, // 19: memorystore.v1.GetConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	34, // 20: memorystore.v1.UpdateConversationRequest.set_metadata:type_name -> memorystore.v1.UpdateConversationRequest.SetMetadataEntry
-	36, // 21: memorystore.v1.UpdateConversationRequest.settings:type_name -> memorystore.v1.Settings
-	38, // 22: memorystore.v1.UpdateConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	38, // 23: memorystore.v1.ForkConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	38, // 24: memorystore.v1.WatchConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	35, // 25: memorystore.v1.WatchConversationResponse.system_message:type_name -> memorystore.v1.ChatMessage
-	40, // 26: memorystore.v1.WatchConversationResponse.summary:type_name -> memorystore.v1.Summary
-	35, // 27: memorystore.v1.WatchConversationResponse.messages:type_name -> memorystore.v1.ChatMessage
-	38, // 28: memorystore.v1.ListConversationsResponse.conversations:type_name -> memorystore.v1.Conversation
-	41, // 29: memorystore.v1.SearchMessagesRequest.roles:type_name -> memorystore.v1.Role
-	42, // 30: memorystore.v1.SearchMessagesRequest.start_time:type_name -> google.protobuf.Timestamp
-	42, // 31: memorystore.v1.SearchMessagesRequest.end_time:type_name -> google.protobuf.Timestamp
-	29, // 32: memorystore.v1.SearchMessagesResponse.hits:type_name -> memorystore.v1.SearchHit
-	35, // 33: memorystore.v1.SearchHit.message:type_name -> memorystore.v1.ChatMessage
-	38, // 34: memorystore.v1.ExportOwnerResponse.conversation:type_name -> memorystore.v1.Conversation
-	35, // 35: memorystore.v1.ExportOwnerResponse.system_message:type_name -> memorystore.v1.ChatMessage
-	40, // 36: memorystore.v1.ExportOwnerResponse.summary:type_name -> memorystore.v1.Summary
-	35, // 37: memorystore.v1.ExportOwnerResponse.messages:type_name -> memorystore.v1.ChatMessage
-	0,  // 38: memorystore.v1.MemoryStore.AppendMessages:input_type -> memorystore.v1.AppendMessagesRequest
-	2,  // 39: memorystore.v1.MemoryStore.GetWindow:input_type -> memorystore.v1.GetWindowRequest
-	4,  // 40: memorystore.v1.MemoryStore.ListMessages:input_type -> memorystore.v1.ListMessagesRequest
-	6,  // 41: memorystore.v1.MemoryStore.UpdateMessage:input_type -> memorystore.v1.UpdateMessageRequest
-	8,  // 42: memorystore.v1.MemoryStore.ReplaceMessages:input_type -> memorystore.v1.ReplaceMessagesRequest
-	10, // 43: memorystore.v1.MemoryStore.RemoveMessages:input_type -> memorystore.v1.RemoveMessagesRequest
-	13, // 44: memorystore.v1.MemoryStore.SaveSummary:input_type -> memorystore.v1.SaveSummaryRequest
-	15, // 45: memorystore.v1.MemoryStore.GetConversation:input_type -> memorystore.v1.GetConversationRequest
-	17, // 46: memorystore.v1.MemoryStore.UpdateConversation:input_type -> memorystore.v1.UpdateConversationRequest
-	19, // 47: memorystore.v1.MemoryStore.DeleteConversation:input_type -> memorystore.v1.DeleteConversationRequest
-	21, // 48: memorystore.v1.MemoryStore.ForkConversation:input_type -> memorystore.v1.ForkConversationRequest
-	23, // 49: memorystore.v1.MemoryStore.WatchConversation:input_type -> memorystore.v1.WatchConversationRequest
-	25, // 50: memorystore.v1.MemoryStore.ListConversations:input_type -> memorystore.v1.ListConversationsRequest
-	27, // 51: memorystore.v1.MemoryStore.SearchMessages:input_type -> memorystore.v1.SearchMessagesRequest
-	30, // 52: memorystore.v1.MemoryStore.ExportOwner:input_type -> memorystore.v1.ExportOwnerRequest
-	32, // 53: memorystore.v1.MemoryStore.EraseOwner:input_type -> memorystore.v1.EraseOwnerRequest
-	1,  // 54: memorystore.v1.MemoryStore.AppendMessages:output_type -> memorystore.v1.AppendMessagesResponse
-	3,  // 55: memorystore.v1.MemoryStore.GetWindow:output_type -> memorystore.v1.GetWindowResponse
-	5,  // 56: memorystore.v1.MemoryStore.ListMessages:output_type -> memorystore.v1.ListMessagesResponse
-	7,  // 57: memorystore.v1.MemoryStore.UpdateMessage:output_type -> memorystore.v1.UpdateMessageResponse
-	9,  // 58: memorystore.v1.MemoryStore.ReplaceMessages:output_type -> memorystore.v1.ReplaceMessagesResponse
-	12, // 59: memorystore.v1.MemoryStore.RemoveMessages:output_type -> memorystore.v1.RemoveMessagesResponse
-	14, // 60: memorystore.v1.MemoryStore.SaveSummary:output_type -> memorystore.v1.SaveSummaryResponse
-	16, // 61: memorystore.v1.MemoryStore.GetConversation:output_type -> memorystore.v1.GetConversationResponse
-	18, // 62: memorystore.v1.MemoryStore.UpdateConversation:output_type -> memorystore.v1.UpdateConversationResponse
-	20, // 63: memorystore.v1.MemoryStore.DeleteConversation:output_type -> memorystore.v1.DeleteConversationResponse
-	22, // 64: memorystore.v1.MemoryStore.ForkConversation:output_type -> memorystore.v1.ForkConversationResponse
-	24, // 65: memorystore.v1.MemoryStore.WatchConversation:output_type -> memorystore.v1.WatchConversationResponse
-	26, // 66: memorystore.v1.MemoryStore.ListConversations:output_type -> memorystore.v1.ListConversationsResponse
-	28, // 67: memorystore.v1.MemoryStore.SearchMessages:output_type -> memorystore.v1.SearchMessagesResponse
-	31, // 68: memorystore.v1.MemoryStore.ExportOwner:output_type -> memorystore.v1.ExportOwnerResponse
-	33, // 69: memorystore.v1.MemoryStore.EraseOwner:output_type -> memorystore.v1.EraseOwnerResponse
-	54, // [54:70] is the sub-list for method output_type
-	38, // [38:54] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	37, // 0: memorystore.v1.AppendMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
+	38, // 1: memorystore.v1.AppendMessagesRequest.settings:type_name -> memorystore.v1.Settings
+	39, // 2: memorystore.v1.AppendMessagesRequest.window_options:type_name -> memorystore.v1.WindowOptions
+	40, // 3: memorystore.v1.AppendMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	41, // 4: memorystore.v1.AppendMessagesResponse.window:type_name -> memorystore.v1.ContextWindow
+	42, // 5: memorystore.v1.AppendMessagesResponse.notes:type_name -> memorystore.v1.Note
+	39, // 6: memorystore.v1.GetWindowRequest.window_options:type_name -> memorystore.v1.WindowOptions
+	40, // 7: memorystore.v1.GetWindowResponse.conversation:type_name -> memorystore.v1.Conversation
+	41, // 8: memorystore.v1.GetWindowResponse.window:type_name -> memorystore.v1.ContextWindow
+	40, // 9: memorystore.v1.ListMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	37, // 10: memorystore.v1.ListMessagesResponse.system_message:type_name -> memorystore.v1.ChatMessage
+	43, // 11: memorystore.v1.ListMessagesResponse.summary:type_name -> memorystore.v1.Summary
+	37, // 12: memorystore.v1.ListMessagesResponse.messages:type_name -> memorystore.v1.ChatMessage
+	37, // 13: memorystore.v1.UpdateMessageRequest.message:type_name -> memorystore.v1.ChatMessage
+	40, // 14: memorystore.v1.UpdateMessageResponse.conversation:type_name -> memorystore.v1.Conversation
+	42, // 15: memorystore.v1.UpdateMessageResponse.notes:type_name -> memorystore.v1.Note
+	37, // 16: memorystore.v1.ReplaceMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
+	40, // 17: memorystore.v1.ReplaceMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	42, // 18: memorystore.v1.ReplaceMessagesResponse.notes:type_name -> memorystore.v1.Note
+	11, // 19: memorystore.v1.RemoveMessagesRequest.sequences:type_name -> memorystore.v1.SequenceList
+	40, // 20: memorystore.v1.RemoveMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	40, // 21: memorystore.v1.SaveSummaryResponse.conversation:type_name -> memorystore.v1.Conversation
+	40, // 22: memorystore.v1.GetConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	36, // 23: memorystore.v1.UpdateConversationRequest.set_metadata:type_name -> memorystore.v1.UpdateConversationRequest.SetMetadataEntry
+	38, // 24: memorystore.v1.UpdateConversationRequest.settings:type_name -> memorystore.v1.Settings
+	40, // 25: memorystore.v1.UpdateConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	40, // 26: memorystore.v1.ForkConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	40, // 27: memorystore.v1.WatchConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	37, // 28: memorystore.v1.WatchConversationResponse.system_message:type_name -> memorystore.v1.ChatMessage
+	43, // 29: memorystore.v1.WatchConversationResponse.summary:type_name -> memorystore.v1.Summary
+	37, // 30: memorystore.v1.WatchConversationResponse.messages:type_name -> memorystore.v1.ChatMessage
+	40, // 31: memorystore.v1.ListConversationsResponse.conversations:type_name -> memorystore.v1.Conversation
+	44, // 32: memorystore.v1.SearchMessagesRequest.roles:type_name -> memorystore.v1.Role
+	45, // 33: memorystore.v1.SearchMessagesRequest.start_time:type_name -> google.protobuf.Timestamp
+	45, // 34: memorystore.v1.SearchMessagesRequest.end_time:type_name -> google.protobuf.Timestamp
+	29, // 35: memorystore.v1.SearchMessagesResponse.hits:type_name -> memorystore.v1.SearchHit
+	37, // 36: memorystore.v1.SearchHit.message:type_name -> memorystore.v1.ChatMessage
+	40, // 37: memorystore.v1.ExportOwnerResponse.conversation:type_name -> memorystore.v1.Conversation
+	37, // 38: memorystore.v1.ExportOwnerResponse.system_message:type_name -> memorystore.v1.ChatMessage
+	43, // 39: memorystore.v1.ExportOwnerResponse.summary:type_name -> memorystore.v1.Summary
+	37, // 40: memorystore.v1.ExportOwnerResponse.messages:type_name -> memorystore.v1.ChatMessage
+	0,  // 41: memorystore.v1.MemoryStore.AppendMessages:input_type -> memorystore.v1.AppendMessagesRequest
+	2,  // 42: memorystore.v1.MemoryStore.GetWindow:input_type -> memorystore.v1.GetWindowRequest
+	4,  // 43: memorystore.v1.MemoryStore.ListMessages:input_type -> memorystore.v1.ListMessagesRequest
+	6,  // 44: memorystore.v1.MemoryStore.UpdateMessage:input_type -> memorystore.v1.UpdateMessageRequest
+	8,  // 45: memorystore.v1.MemoryStore.ReplaceMessages:input_type -> memorystore.v1.ReplaceMessagesRequest
+	10, // 46: memorystore.v1.MemoryStore.RemoveMessages:input_type -> memorystore.v1.RemoveMessagesRequest
+	13, // 47: memorystore.v1.MemoryStore.SaveSummary:input_type -> memorystore.v1.SaveSummaryRequest
+	15, // 48: memorystore.v1.MemoryStore.GetConversation:input_type -> memorystore.v1.GetConversationRequest
+	17, // 49: memorystore.v1.MemoryStore.UpdateConversation:input_type -> memorystore.v1.UpdateConversationRequest
+	19, // 50: memorystore.v1.MemoryStore.DeleteConversation:input_type -> memorystore.v1.DeleteConversationRequest
+	21, // 51: memorystore.v1.MemoryStore.ForkConversation:input_type -> memorystore.v1.ForkConversationRequest
+	23, // 52: memorystore.v1.MemoryStore.WatchConversation:input_type -> memorystore.v1.WatchConversationRequest
+	25, // 53: memorystore.v1.MemoryStore.ListConversations:input_type -> memorystore.v1.ListConversationsRequest
+	27, // 54: memorystore.v1.MemoryStore.SearchMessages:input_type -> memorystore.v1.SearchMessagesRequest
+	30, // 55: memorystore.v1.MemoryStore.ExportOwner:input_type -> memorystore.v1.ExportOwnerRequest
+	32, // 56: memorystore.v1.MemoryStore.EraseOwner:input_type -> memorystore.v1.EraseOwnerRequest
+	34, // 57: memorystore.v1.MemoryStore.GetServerInfo:input_type -> memorystore.v1.GetServerInfoRequest
+	1,  // 58: memorystore.v1.MemoryStore.AppendMessages:output_type -> memorystore.v1.AppendMessagesResponse
+	3,  // 59: memorystore.v1.MemoryStore.GetWindow:output_type -> memorystore.v1.GetWindowResponse
+	5,  // 60: memorystore.v1.MemoryStore.ListMessages:output_type -> memorystore.v1.ListMessagesResponse
+	7,  // 61: memorystore.v1.MemoryStore.UpdateMessage:output_type -> memorystore.v1.UpdateMessageResponse
+	9,  // 62: memorystore.v1.MemoryStore.ReplaceMessages:output_type -> memorystore.v1.ReplaceMessagesResponse
+	12, // 63: memorystore.v1.MemoryStore.RemoveMessages:output_type -> memorystore.v1.RemoveMessagesResponse
+	14, // 64: memorystore.v1.MemoryStore.SaveSummary:output_type -> memorystore.v1.SaveSummaryResponse
+	16, // 65: memorystore.v1.MemoryStore.GetConversation:output_type -> memorystore.v1.GetConversationResponse
+	18, // 66: memorystore.v1.MemoryStore.UpdateConversation:output_type -> memorystore.v1.UpdateConversationResponse
+	20, // 67: memorystore.v1.MemoryStore.DeleteConversation:output_type -> memorystore.v1.DeleteConversationResponse
+	22, // 68: memorystore.v1.MemoryStore.ForkConversation:output_type -> memorystore.v1.ForkConversationResponse
+	24, // 69: memorystore.v1.MemoryStore.WatchConversation:output_type -> memorystore.v1.WatchConversationResponse
+	26, // 70: memorystore.v1.MemoryStore.ListConversations:output_type -> memorystore.v1.ListConversationsResponse
+	28, // 71: memorystore.v1.MemoryStore.SearchMessages:output_type -> memorystore.v1.SearchMessagesResponse
+	31, // 72: memorystore.v1.MemoryStore.ExportOwner:output_type -> memorystore.v1.ExportOwnerResponse
+	33, // 73: memorystore.v1.MemoryStore.EraseOwner:output_type -> memorystore.v1.EraseOwnerResponse
+	35, // 74: memorystore.v1.MemoryStore.GetServerInfo:output_type -> memorystore.v1.GetServerInfoResponse
+	58, // [58:75] is the sub-list for method output_type
+	41, // [41:58] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_memorystore_v1_memory_store_proto_init() }
@@ -2737,7 +2926,7 @@ func file_memorystore_v1_memory_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_memorystore_v1_memory_store_proto_rawDesc), len(file_memorystore_v1_memory_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -35,6 +35,7 @@ const (
 	MemoryStore_SearchMessages_FullMethodName     = "/memorystore.v1.MemoryStore/SearchMessages"
 	MemoryStore_ExportOwner_FullMethodName        = "/memorystore.v1.MemoryStore/ExportOwner"
 	MemoryStore_EraseOwner_FullMethodName         = "/memorystore.v1.MemoryStore/EraseOwner"
+	MemoryStore_GetServerInfo_FullMethodName      = "/memorystore.v1.MemoryStore/GetServerInfo"
 )
 
 // MemoryStoreClient is the client API for MemoryStore service.
@@ -66,7 +67,8 @@ type MemoryStoreClient interface {
 	GetWindow(ctx context.Context, in *GetWindowRequest, opts ...grpc.CallOption) (*GetWindowResponse, error)
 	// Pages through the raw log: never trimmed, repaired or summarised.
 	ListMessages(ctx context.Context, in *ListMessagesRequest, opts ...grpc.CallOption) (*ListMessagesResponse, error)
-	// Edits or redacts one message in place, keeping its sequence and time.
+	// Edits or redacts one message in place, keeping its sequence and time. A summary that covers
+	// the message is dropped, unless only its id, metadata or token count changes.
 	UpdateMessage(ctx context.Context, in *UpdateMessageRequest, opts ...grpc.CallOption) (*UpdateMessageResponse, error)
 	// Replaces the whole content, or all that follows a sequence.
 	ReplaceMessages(ctx context.Context, in *ReplaceMessagesRequest, opts ...grpc.CallOption) (*ReplaceMessagesResponse, error)
@@ -97,6 +99,10 @@ type MemoryStoreClient interface {
 	// Removes every conversation that an owner has, expired ones too, with all that derives from
 	// them. It answers once the data is gone. If it is interrupted, repeat it.
 	EraseOwner(ctx context.Context, in *EraseOwnerRequest, opts ...grpc.CallOption) (*EraseOwnerResponse, error)
+	// Says what this server supports, and what the caller's credential may do. A server ignores
+	// request fields that it does not know, so ask before relying on one that names a feature. A
+	// server that answers UNIMPLEMENTED has no features.
+	GetServerInfo(ctx context.Context, in *GetServerInfoRequest, opts ...grpc.CallOption) (*GetServerInfoResponse, error)
 }
 
 type memoryStoreClient struct {
@@ -285,6 +291,16 @@ func (c *memoryStoreClient) EraseOwner(ctx context.Context, in *EraseOwnerReques
 	return out, nil
 }
 
+func (c *memoryStoreClient) GetServerInfo(ctx context.Context, in *GetServerInfoRequest, opts ...grpc.CallOption) (*GetServerInfoResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetServerInfoResponse)
+	err := c.cc.Invoke(ctx, MemoryStore_GetServerInfo_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MemoryStoreServer is the server API for MemoryStore service.
 // All implementations must embed UnimplementedMemoryStoreServer
 // for forward compatibility.
@@ -314,7 +330,8 @@ type MemoryStoreServer interface {
 	GetWindow(context.Context, *GetWindowRequest) (*GetWindowResponse, error)
 	// Pages through the raw log: never trimmed, repaired or summarised.
 	ListMessages(context.Context, *ListMessagesRequest) (*ListMessagesResponse, error)
-	// Edits or redacts one message in place, keeping its sequence and time.
+	// Edits or redacts one message in place, keeping its sequence and time. A summary that covers
+	// the message is dropped, unless only its id, metadata or token count changes.
 	UpdateMessage(context.Context, *UpdateMessageRequest) (*UpdateMessageResponse, error)
 	// Replaces the whole content, or all that follows a sequence.
 	ReplaceMessages(context.Context, *ReplaceMessagesRequest) (*ReplaceMessagesResponse, error)
@@ -345,6 +362,10 @@ type MemoryStoreServer interface {
 	// Removes every conversation that an owner has, expired ones too, with all that derives from
 	// them. It answers once the data is gone. If it is interrupted, repeat it.
 	EraseOwner(context.Context, *EraseOwnerRequest) (*EraseOwnerResponse, error)
+	// Says what this server supports, and what the caller's credential may do. A server ignores
+	// request fields that it does not know, so ask before relying on one that names a feature. A
+	// server that answers UNIMPLEMENTED has no features.
+	GetServerInfo(context.Context, *GetServerInfoRequest) (*GetServerInfoResponse, error)
 	mustEmbedUnimplementedMemoryStoreServer()
 }
 
@@ -402,6 +423,9 @@ func (UnimplementedMemoryStoreServer) ExportOwner(*ExportOwnerRequest, grpc.Serv
 }
 func (UnimplementedMemoryStoreServer) EraseOwner(context.Context, *EraseOwnerRequest) (*EraseOwnerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method EraseOwner not implemented")
+}
+func (UnimplementedMemoryStoreServer) GetServerInfo(context.Context, *GetServerInfoRequest) (*GetServerInfoResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetServerInfo not implemented")
 }
 func (UnimplementedMemoryStoreServer) mustEmbedUnimplementedMemoryStoreServer() {}
 func (UnimplementedMemoryStoreServer) testEmbeddedByValue()                     {}
@@ -698,6 +722,24 @@ func _MemoryStore_EraseOwner_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MemoryStore_GetServerInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetServerInfoRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemoryStoreServer).GetServerInfo(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemoryStore_GetServerInfo_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemoryStoreServer).GetServerInfo(ctx, req.(*GetServerInfoRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MemoryStore_ServiceDesc is the grpc.ServiceDesc for MemoryStore service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -760,6 +802,10 @@ var MemoryStore_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "EraseOwner",
 			Handler:    _MemoryStore_EraseOwner_Handler,
+		},
+		{
+			MethodName: "GetServerInfo",
+			Handler:    _MemoryStore_GetServerInfo_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -477,7 +477,9 @@ type ToolCall struct {
 	// The arguments, kept as given, valid JSON or not.
 	Arguments string `protobuf:"bytes,3,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	// A provider's signature over the call, such as Gemini's thought signature.
-	Signature     string `protobuf:"bytes,4,opt,name=signature,proto3" json:"signature,omitempty"`
+	Signature string `protobuf:"bytes,4,opt,name=signature,proto3" json:"signature,omitempty"`
+	// The model goes on without waiting for the result, which may come in a later turn.
+	IsAsync       bool `protobuf:"varint,5,opt,name=is_async,json=isAsync,proto3" json:"is_async,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +542,13 @@ func (x *ToolCall) GetSignature() string {
 	return ""
 }
 
+func (x *ToolCall) GetIsAsync() bool {
+	if x != nil {
+		return x.IsAsync
+	}
+	return false
+}
+
 // What a tool answered.
 type ToolResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -550,7 +559,9 @@ type ToolResult struct {
 	// The answer: text and media only.
 	Parts []*Part `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
 	// The tool failed, and `parts` says how.
-	IsError       bool `protobuf:"varint,4,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
+	IsError bool `protobuf:"varint,4,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
+	// The tool is still running, so its call stays open for more results.
+	IsRunning     bool `protobuf:"varint,5,opt,name=is_running,json=isRunning,proto3" json:"is_running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -613,6 +624,13 @@ func (x *ToolResult) GetIsError() bool {
 	return false
 }
 
+func (x *ToolResult) GetIsRunning() bool {
+	if x != nil {
+		return x.IsRunning
+	}
+	return false
+}
+
 // The model's reasoning.
 type Reasoning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -620,7 +638,7 @@ type Reasoning struct {
 	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	// The provider's signature or encrypted content.
 	Signature string `protobuf:"bytes,2,opt,name=signature,proto3" json:"signature,omitempty"`
-	// Who accepts the signature: `openai`, `anthropic` or `gemini`.
+	// Who accepts the signature, such as `openai`, `anthropic` or `gemini`.
 	Provider      string `protobuf:"bytes,3,opt,name=provider,proto3" json:"provider,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -680,10 +698,11 @@ func (x *Reasoning) GetProvider() string {
 // A message as a provider or framework wrote it.
 type Native struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// From `openai.chat`, `openai.responses`, `anthropic` and `gemini` the server fills in role and
-	// parts. Any other format is kept beside the role and parts that the caller gave.
+	// The server fills in role and parts from `openai.chat`, `openai.responses`, `anthropic`,
+	// `gemini`, `gemini.interactions`, `bedrock.converse` and `vercel.ai`. Any other format is kept
+	// beside the role and parts that the caller gave.
 	Format string `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
-	// One message or item as a JSON object, kept byte for byte.
+	// One message, one item or a model's whole response as a JSON object, kept byte for byte.
 	Json          string `protobuf:"bytes,2,opt,name=json,proto3" json:"json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -770,18 +789,21 @@ const file_memorystore_v1_message_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fH\x00R\x04data\x12\x12\n" +
 	"\x03uri\x18\x04 \x01(\tH\x00R\x03uri\x12\x19\n" +
 	"\afile_id\x18\x05 \x01(\tH\x00R\x06fileIdB\b\n" +
-	"\x06source\"j\n" +
+	"\x06source\"\x85\x01\n" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x03 \x01(\tR\targuments\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\tR\tsignature\"\x80\x01\n" +
+	"\tsignature\x18\x04 \x01(\tR\tsignature\x12\x19\n" +
+	"\bis_async\x18\x05 \x01(\bR\aisAsync\"\x9f\x01\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
 	"\x05parts\x18\x03 \x03(\v2\x14.memorystore.v1.PartR\x05parts\x12\x19\n" +
-	"\bis_error\x18\x04 \x01(\bR\aisError\"Y\n" +
+	"\bis_error\x18\x04 \x01(\bR\aisError\x12\x1d\n" +
+	"\n" +
+	"is_running\x18\x05 \x01(\bR\tisRunning\"Y\n" +
 	"\tReasoning\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1c\n" +
 	"\tsignature\x18\x02 \x01(\tR\tsignature\x12\x1a\n" +

@@ -78,7 +78,7 @@ func (ReasoningFilter) EnumDescriptor() ([]byte, []int) {
 	return file_memorystore_v1_window_proto_rawDescGZIP(), []int{0}
 }
 
-// The kinds of difference between a window and the log.
+// The kinds of note.
 type NoteCode int32
 
 const (
@@ -94,6 +94,13 @@ const (
 	NoteCode_NOTE_CODE_NOT_RENDERED NoteCode = 4
 	// Content was changed or added in `rendered_json`, so that the provider accepts it.
 	NoteCode_NOTE_CODE_ADAPTED NoteCode = 5
+	// An older message's media gave way to a placeholder, so that the window fits `max_bytes`.
+	NoteCode_NOTE_CODE_MEDIA_LEFT_OUT NoteCode = 6
+	// On a write: one of its system messages was replaced by a later one, and is not stored.
+	NoteCode_NOTE_CODE_SYSTEM_MESSAGE_REPLACED NoteCode = 7
+	// A message's `native` is stored, but does not have the shape of its format, so the server found
+	// no content in it.
+	NoteCode_NOTE_CODE_NATIVE_NOT_READ NoteCode = 8
 )
 
 // Enum value maps for NoteCode.
@@ -105,14 +112,20 @@ var (
 		3: "NOTE_CODE_STAND_IN_RESULT",
 		4: "NOTE_CODE_NOT_RENDERED",
 		5: "NOTE_CODE_ADAPTED",
+		6: "NOTE_CODE_MEDIA_LEFT_OUT",
+		7: "NOTE_CODE_SYSTEM_MESSAGE_REPLACED",
+		8: "NOTE_CODE_NATIVE_NOT_READ",
 	}
 	NoteCode_value = map[string]int32{
-		"NOTE_CODE_UNSPECIFIED":     0,
-		"NOTE_CODE_RESULT_MOVED":    1,
-		"NOTE_CODE_RESULT_LEFT_OUT": 2,
-		"NOTE_CODE_STAND_IN_RESULT": 3,
-		"NOTE_CODE_NOT_RENDERED":    4,
-		"NOTE_CODE_ADAPTED":         5,
+		"NOTE_CODE_UNSPECIFIED":             0,
+		"NOTE_CODE_RESULT_MOVED":            1,
+		"NOTE_CODE_RESULT_LEFT_OUT":         2,
+		"NOTE_CODE_STAND_IN_RESULT":         3,
+		"NOTE_CODE_NOT_RENDERED":            4,
+		"NOTE_CODE_ADAPTED":                 5,
+		"NOTE_CODE_MEDIA_LEFT_OUT":          6,
+		"NOTE_CODE_SYSTEM_MESSAGE_REPLACED": 7,
+		"NOTE_CODE_NATIVE_NOT_READ":         8,
 	}
 )
 
@@ -154,16 +167,20 @@ type WindowOptions struct {
 	// The most tokens, the system message and the summary included.
 	MaxTokens *int32 `protobuf:"varint,3,opt,name=max_tokens,json=maxTokens,proto3,oneof" json:"max_tokens,omitempty"`
 	// The most bytes, `rendered_json` included. Unset: 3.5 MiB, which a plain stub can read.
+	// Old media gives way to a placeholder before any turn is left out for this budget.
 	MaxBytes *int32 `protobuf:"varint,4,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
 	// The start moves only about once in this many messages, so that prompt caches keep hitting.
 	// 0: it moves whenever it must.
 	Stride int32 `protobuf:"varint,5,opt,name=stride,proto3" json:"stride,omitempty"`
-	// Also render the window for `openai.chat`, `openai.responses`, `anthropic` or `gemini`.
+	// Also render the window in this format: any of those that `Native.format` lists.
 	Format string `protobuf:"bytes,6,opt,name=format,proto3" json:"format,omitempty"`
 	// Leave the system message out, for an agent that brings its own.
 	OmitSystemMessage bool `protobuf:"varint,7,opt,name=omit_system_message,json=omitSystemMessage,proto3" json:"omit_system_message,omitempty"`
 	// Which reasoning to keep.
-	Reasoning     ReasoningFilter `protobuf:"varint,8,opt,name=reasoning,proto3,enum=memorystore.v1.ReasoningFilter" json:"reasoning,omitempty"`
+	Reasoning ReasoningFilter `protobuf:"varint,8,opt,name=reasoning,proto3,enum=memorystore.v1.ReasoningFilter" json:"reasoning,omitempty"`
+	// The provider that gets `rendered_json`, if it speaks another's format but has stricter rules:
+	// `deepseek` or `mistral`. It needs `format`, and the server feature `window_provider`.
+	Provider      string `protobuf:"bytes,9,opt,name=provider,proto3" json:"provider,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +271,13 @@ func (x *WindowOptions) GetReasoning() ReasoningFilter {
 	return ReasoningFilter_REASONING_FILTER_UNSPECIFIED
 }
 
+func (x *WindowOptions) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
 // What to send to the model: the system message, the summary, then the newest whole turns that
 // fit. If the newest turn alone does not fit: its user message and its newest whole steps.
 type ContextWindow struct {
@@ -263,6 +287,8 @@ type ContextWindow struct {
 	// The summary of the older log, if there is one.
 	Summary *Summary `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
 	// The log's part, oldest first, with each tool result directly after its call's response.
+	// A result may come later only if `format` allows that for its call; see `is_async` and
+	// `is_running`.
 	Messages []*ChatMessage `protobuf:"bytes,3,rep,name=messages,proto3" json:"messages,omitempty"`
 	// With `format`: a JSON object with the fields of that provider's request that carry history.
 	RenderedJson string `protobuf:"bytes,4,opt,name=rendered_json,json=renderedJson,proto3" json:"rendered_json,omitempty"`
@@ -273,7 +299,7 @@ type ContextWindow struct {
 	OmittedCount int64 `protobuf:"varint,6,opt,name=omitted_count,json=omittedCount,proto3" json:"omitted_count,omitempty"`
 	// Even the smallest valid window exceeds a budget.
 	OverBudget bool `protobuf:"varint,7,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
-	// The calls in the window that have no result yet.
+	// The calls in the window that have no final result yet.
 	PendingToolCallIds []string `protobuf:"bytes,8,rep,name=pending_tool_call_ids,json=pendingToolCallIds,proto3" json:"pending_tool_call_ids,omitempty"`
 	// What was repaired, or could not be rendered.
 	Notes         []*Note `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`
@@ -374,10 +400,10 @@ func (x *ContextWindow) GetNotes() []*Note {
 	return nil
 }
 
-// One way in which a window differs from the log.
+// One way in which a window differs from the log, or a write had an effect that may surprise.
 type Note struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The kind of difference.
+	// The kind of note.
 	Code NoteCode `protobuf:"varint,1,opt,name=code,proto3,enum=memorystore.v1.NoteCode" json:"code,omitempty"`
 	// The message concerned; 0 for the system message.
 	Sequence int64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
@@ -442,7 +468,7 @@ var File_memorystore_v1_window_proto protoreflect.FileDescriptor
 
 const file_memorystore_v1_window_proto_rawDesc = "" +
 	"\n" +
-	"\x1bmemorystore/v1/window.proto\x12\x0ememorystore.v1\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\"\xfa\x02\n" +
+	"\x1bmemorystore/v1/window.proto\x12\x0ememorystore.v1\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\"\x96\x03\n" +
 	"\rWindowOptions\x12&\n" +
 	"\fmax_messages\x18\x01 \x01(\x05H\x00R\vmaxMessages\x88\x01\x01\x12 \n" +
 	"\tmax_turns\x18\x02 \x01(\x05H\x01R\bmaxTurns\x88\x01\x01\x12\"\n" +
@@ -452,7 +478,8 @@ const file_memorystore_v1_window_proto_rawDesc = "" +
 	"\x06stride\x18\x05 \x01(\x05R\x06stride\x12\x16\n" +
 	"\x06format\x18\x06 \x01(\tR\x06format\x12.\n" +
 	"\x13omit_system_message\x18\a \x01(\bR\x11omitSystemMessage\x12=\n" +
-	"\treasoning\x18\b \x01(\x0e2\x1f.memorystore.v1.ReasoningFilterR\treasoningB\x0f\n" +
+	"\treasoning\x18\b \x01(\x0e2\x1f.memorystore.v1.ReasoningFilterR\treasoning\x12\x1a\n" +
+	"\bprovider\x18\t \x01(\tR\bproviderB\x0f\n" +
 	"\r_max_messagesB\f\n" +
 	"\n" +
 	"_max_turnsB\r\n" +
@@ -479,14 +506,17 @@ const file_memorystore_v1_window_proto_rawDesc = "" +
 	"\x1cREASONING_FILTER_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15REASONING_FILTER_KEEP\x10\x01\x12 \n" +
 	"\x1cREASONING_FILTER_NEWEST_TURN\x10\x02\x12\x19\n" +
-	"\x15REASONING_FILTER_NONE\x10\x03*\xb2\x01\n" +
+	"\x15REASONING_FILTER_NONE\x10\x03*\x96\x02\n" +
 	"\bNoteCode\x12\x19\n" +
 	"\x15NOTE_CODE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16NOTE_CODE_RESULT_MOVED\x10\x01\x12\x1d\n" +
 	"\x19NOTE_CODE_RESULT_LEFT_OUT\x10\x02\x12\x1d\n" +
 	"\x19NOTE_CODE_STAND_IN_RESULT\x10\x03\x12\x1a\n" +
 	"\x16NOTE_CODE_NOT_RENDERED\x10\x04\x12\x15\n" +
-	"\x11NOTE_CODE_ADAPTED\x10\x05Br\n" +
+	"\x11NOTE_CODE_ADAPTED\x10\x05\x12\x1c\n" +
+	"\x18NOTE_CODE_MEDIA_LEFT_OUT\x10\x06\x12%\n" +
+	"!NOTE_CODE_SYSTEM_MESSAGE_REPLACED\x10\a\x12\x1d\n" +
+	"\x19NOTE_CODE_NATIVE_NOT_READ\x10\bBr\n" +
 	"\x11io.memorystore.v1B\vWindowProtoP\x01ZNgithub.com/memorystore/memorystore/clients/go/gen/memorystore/v1;memorystorev1b\x06proto3"
 
 var (
