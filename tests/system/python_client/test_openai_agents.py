@@ -1,8 +1,10 @@
 import asyncio
+import base64
 import json
 
 import pytest
 from agents import Agent, RunConfig, Runner, RunState, SessionSettings, SQLiteSession, function_tool
+from agents.memory import OpenAIResponsesCompactionSession
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from memorystore import (
@@ -187,3 +189,158 @@ async def test_another_owners_conversation_is_out_of_reach(connection, store, ch
         with pytest.raises(errors.FailedPreconditionError, match="OWNER_MISMATCH"):
             await attempt
     assert store.get_conversation(chat).message_count == 1
+
+
+async def test_settings_are_held_as_in_the_stock_session(connection, session, chat):
+    assert session.session_settings == SessionSettings()
+    limited = MemoryStoreSession(chat, connection, session_settings={"limit": 1})
+    assert limited.session_settings == SessionSettings(limit=1)
+    await session.add_items([said("1"), said("2")])
+    assert await limited.get_items() == [said("2")]
+    assert await run(limited, "3") == [[said("2"), said("3")]]
+    with pytest.raises(TypeError, match="limitt"):
+        MemoryStoreSession(chat, connection, session_settings={"limitt": 1})
+
+
+async def test_a_negative_limit_is_no_limit(connection, chat):
+    items = [said("1"), said("2"), said("3")]
+    for settings, limit in ({"limit": 1}, -1), ({"limit": -2}, None):
+        ours = MemoryStoreSession(chat, connection, session_settings=settings)
+        stock = SQLiteSession(chat, session_settings=settings)
+        for session in ours, stock:
+            await session.clear_session()
+            await session.add_items(items)
+            assert await session.get_items(limit) == items
+            session.close()
+
+
+async def test_a_limit_behind_a_wrapping_session_sends_no_output_without_its_call(connection, chat):
+    limited = MemoryStoreSession(chat, connection, session_settings={"limit": 2})
+    call = function_call("weather", {"city": "Oslo"}, call_id="c1")
+    await run(limited, "Weather?", [call], [assistant_message("Mild.")])
+    wrapping = OpenAIResponsesCompactionSession(
+        chat, limited, should_trigger_compaction=lambda _: False
+    )
+    [seen] = await run(wrapping, "Sure?")
+    assert kinds(seen) == ["assistant", "user"]
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+async def test_closing_ends_the_session_but_not_a_shared_client(session, connection, chat, awaited):
+    await session.add_items([said("hi")])
+    for _ in range(2):
+        closing = session.close()
+        if awaited:
+            await closing
+    for call in (
+        session.get_items(),
+        session.add_items([]),
+        session.pop_item(),
+        session.clear_session(),
+    ):
+        with pytest.raises(RuntimeError, match="is closed"):
+            await call
+    assert await MemoryStoreSession(chat, connection).get_items() == [said("hi")]
+
+
+@pytest.mark.parametrize("inside_a_loop", [False, True])
+def test_closing_releases_the_sessions_own_client(server, chat, monkeypatch, inside_a_loop):
+    monkeypatch.setenv("MEMORYSTORE_ADDRESS", server.address)
+    session = MemoryStoreSession(chat)
+
+    async def use():
+        await session.add_items([said("hi")])
+        if inside_a_loop:
+            await session.close()
+
+    asyncio.run(use())
+    session.close()
+    with pytest.raises(ValueError, match="the client is closed"):
+        asyncio.run(session._client.get_conversation(chat))
+
+
+async def test_a_cancelled_write_has_ended_when_its_caller_goes_on(session, store, chat):
+    write = asyncio.create_task(session.add_items([said("hi")]))
+    await asyncio.sleep(0)
+    write.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await write
+    assert store.get_conversation(chat).message_count == 1
+
+
+def with_photo(size):
+    url = f"data:image/png;base64,{base64.b64encode(bytes(size)).decode()}"
+    photo = {"type": "input_image", "image_url": url, "detail": "auto"}
+    question = said([{"type": "input_text", "text": "Code 4711"}, photo])
+    return [question, {"role": "assistant", "content": "Noted."}, said("Which code?")]
+
+
+@pytest.mark.parametrize("size", [1 << 20, 5 << 20])
+@pytest.mark.parametrize(
+    "options", [None, WindowOptions(max_tokens=100_000)], ids=["log", "window"]
+)
+async def test_a_photo_costs_no_turn(connection, chat, options, size):
+    session = MemoryStoreSession(chat, connection, window_options=options)
+    await session.add_items(with_photo(size))
+    assert await session.get_items() == with_photo(size)
+
+
+async def test_a_photo_beyond_the_byte_budget_is_a_warning(connection, chat, caplog):
+    session = MemoryStoreSession(chat, connection, window_options=WindowOptions(max_bytes=50_000))
+    await session.add_items(with_photo(1 << 20))
+    items = await session.get_items()
+    assert kinds(items) == ["user", "assistant", "user"]
+    assert "Code 4711" in json.dumps(items[0])
+    assert "NOTE_CODE_MEDIA_LEFT_OUT" in caplog.text
+
+
+@pytest.mark.parametrize("options", [None, WindowOptions()], ids=["log", "window"])
+async def test_no_context_is_lost_on_the_way_to_the_model(connection, store, chat, options):
+    session = MemoryStoreSession(chat, connection, window_options=options)
+    prompts = [{"role": "system", "content": text} for text in ("No prices.", "It is Monday.")]
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "signed"}
+    answer = assistant_message("Hm.", item_id="m1").model_dump(exclude_unset=True)
+    await session.add_items([*prompts, said("To Oslo"), thought, answer, said("cut \ud83d")])
+    store.append_messages(chat, [assistant("It opens at ", "9", " daily.")])
+    store.update_message(chat, 3, user("To Bergen"))
+    [seen] = await run(session, "And?")
+    assert [item["content"] for item in seen[:2]] == ["No prices.", "It is Monday."]
+    assert "To Bergen" in json.dumps(seen[2])
+    assert seen[3:6] == [thought, answer, said("cut \ufffd")]
+    assert "It opens at 9 daily." in json.dumps(seen[6])
+
+
+@pytest.mark.parametrize("options", [None, WindowOptions()], ids=["log", "window"])
+async def test_calls_that_share_an_id_all_reach_the_model(connection, chat, options):
+    def turn(city, call_id="call_0"):
+        call = {"type": "function_call", "call_id": call_id, "name": "f", "arguments": "{}"}
+        return [
+            said(city),
+            call,
+            {"type": "function_call_output", "call_id": call_id, "output": city},
+        ]
+
+    session = MemoryStoreSession(chat, connection, window_options=options)
+    history = [*turn("Oslo"), *turn("Bergen"), *turn("Bodø", "call_0_2"), *turn("Alta")]
+    await session.add_items(history)
+    [seen] = await run(session, "And?")
+    assert kinds(seen[:-1]) == kinds(history)
+    calls, outputs = seen[1::3], seen[2::3]
+    assert [output["output"] for output in outputs] == ["Oslo", "Bergen", "Bodø", "Alta"]
+    assert [call["call_id"] for call in calls] == [output["call_id"] for output in outputs]
+    assert (await session.get_items(-1))[: len(history)] == history
+
+
+async def test_a_replayed_call_is_still_merged(session):
+    call = {"type": "function_call", "call_id": "c1", "name": "f", "arguments": "{}"}
+    await session.add_items(
+        [call, {"type": "function_call_output", "call_id": "c1", "output": ""}] * 2
+    )
+    [seen] = await run(session, "And?")
+    assert kinds(seen) == ["function_call", "function_call_output", "user"]
+
+
+async def test_items_may_be_the_sdks_objects(session):
+    await session.add_items([assistant_message("Hello.", item_id="m1")])
+    [item] = await session.get_items()
+    assert (item["id"], item["content"][0]["text"]) == ("m1", "Hello.")

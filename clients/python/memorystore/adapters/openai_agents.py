@@ -2,28 +2,46 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
-from typing import TYPE_CHECKING
+import logging
+import re
+import weakref
+from collections.abc import Awaitable, Generator
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from agents import TResponseInputItem
+import agents.memory
+from agents import RunContextWrapper, TResponseInputItem
 from agents.memory import SessionABC
 
-from memorystore import AsyncClient, ChatMessage, Role, WindowOptions, native
+from memorystore import AsyncClient, ChatMessage, Conversation, Role, WindowOptions, native
+from memorystore._sdk_objects import plain
+from memorystore._text import well_formed
+from memorystore.adapters._agents_call_ids import separate_calls
+from memorystore.adapters._agents_guard import WriteGuard
 from memorystore.adapters._owner import check_owner
 from memorystore.errors import AbortedError
 from memorystore.v1.memory_store_pb2 import ListMessagesResponse
+from memorystore.v1.window_pb2 import NOTE_CODE_MEDIA_LEFT_OUT, NoteCode
 
 if TYPE_CHECKING:
     from agents.memory import SessionSettings
 
 __all__ = ["MemoryStoreSession"]
 
+_logger = logging.getLogger("memorystore")
+_Result = TypeVar("_Result")
+_Read = tuple[Conversation, list[TResponseInputItem]]
+
 _FORMAT = "openai.responses"
 _LARGEST_PAGE = 1000
 
 
 class MemoryStoreSession(SessionABC):
-    """A session on one conversation. Other frameworks' messages are read as Responses items."""
+    """A session on one conversation. Other frameworks' messages are read as Responses items.
+
+    The SDK passes each method a `wrapper`, by which the session tells one run from another.
+    """
 
     def __init__(
         self,
@@ -32,7 +50,7 @@ class MemoryStoreSession(SessionABC):
         *,
         owner: str = "",
         window_options: WindowOptions | None = None,
-        session_settings: SessionSettings | None = None,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
         """
         Args:
@@ -43,64 +61,137 @@ class MemoryStoreSession(SessionABC):
             session_settings: The SDK's settings. Their `limit` wins over `window_options`.
         """
         self.session_id = session_id
-        self.session_settings = session_settings
+        self.session_settings = _settings_from(session_settings)
         self._client = client or AsyncClient()
+        self._owns_client = client is None
         self._owner = owner
         self._window_options = window_options
+        self._guard = WriteGuard(is_run=False)
+        self._guards_by_run: dict[int, WriteGuard] = {}
+        self._closing: _Closing | None = None
 
-    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+    async def get_items(
+        self, limit: int | None = None, *, wrapper: RunContextWrapper[Any] | None = None
+    ) -> list[TResponseInputItem]:
         """Return the history, oldest first.
 
         With a limit, this returns exactly the newest items, even if that separates a tool result
         from its call. When the SDK resumes a run, it compares them with the items that it wrote.
+        A negative limit gives the whole log, as in the SDK's `SQLiteSession`.
         """
+        self._check_open()
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
-        if limit is not None:
-            return await self._newest(limit) if limit > 0 else []
-        if self._window_options is not None:
-            return await self._window(self._window_options)
-        listing = self._client.list_messages(
-            self.session_id, format=_FORMAT, page_size=_LARGEST_PAGE
-        )
-        return [item async for page in listing.pages() for item in self._items(page)]
+        # Behind a wrapping session, the runner learns only in this way that a limit applies. It
+        # then drops a tool's output whose call lies before the limit, which a model would refuse.
+        if history_window := getattr(self, "_take_history_window", lambda: None)():
+            history_window.limit = limit
+        if limit is None and self._window_options is not None:
+            conversation, items = await self._window(self._window_options)
+        elif limit is None or limit < 0:
+            conversation, items = await self._whole_log()
+            if wrapper is not None:
+                separate_calls(items)
+        elif limit > 0:
+            conversation, items = await self._newest(limit)
+        else:
+            conversation, items = await self._client.get_conversation(self.session_id), []
+        self._guard_of(wrapper).note_read(conversation, limited=limit is not None and limit >= 0)
+        return items
 
-    async def add_items(self, items: list[TResponseInputItem]) -> None:
-        """Append the items: all of them, or none."""
+    _windowed_get_items = get_items
+
+    async def add_items(
+        self, items: list[TResponseInputItem], *, wrapper: RunContextWrapper[Any] | None = None
+    ) -> None:
+        """Append the items: all of them, or none.
+
+        If the conversation that the run has seen was since erased or deleted, or has expired, this
+        raises `NotFoundError` rather than create it again.
+        """
+        self._check_open()
         if items:
-            messages = map(_message, items)
-            await self._client.append_messages(self.session_id, messages, owner=self._owner)
+            values = plain(items)
+            messages = list(map(_message, values))
+            guard = self._guard_of(wrapper)
+            await _settled(
+                guard.append(self._client, self.session_id, values, messages, self._owner)
+            )
 
-    async def pop_item(self) -> TResponseInputItem | None:
+    async def pop_item(
+        self, *, wrapper: RunContextWrapper[Any] | None = None
+    ) -> TResponseInputItem | None:
         """Remove and return the newest item."""
+        self._check_open()
         while True:
             try:
-                return await self._pop()
+                return await _settled(self._pop())
             except AbortedError:
                 continue  # Another writer came between the read and the removal.
 
-    async def clear_session(self) -> None:
+    async def clear_session(self, *, wrapper: RunContextWrapper[Any] | None = None) -> None:
         """Empty the log and the summary. The owner, title and system message stay."""
+        self._check_open()
         if self._owner:
             check_owner(await self._client.get_conversation(self.session_id), self._owner)
-        await self._client.remove_messages(self.session_id, log=True)
+        await _settled(self._client.remove_messages(self.session_id, log=True))
+        self._guard_of(wrapper).note_clear()
 
-    async def _newest(self, count: int) -> list[TResponseInputItem]:
+    def close(self) -> Awaitable[None]:
+        """Refuse further calls, and close the client if the session made it. The data stays.
+
+        Some of the SDK's sessions are closed with `await` and some without, so both ways work.
+        """
+        if self._closing is None:
+            self._closing = _Closing(self._client if self._owns_client else None)
+        return self._closing
+
+    def _check_open(self) -> None:
+        if self._closing is not None:
+            raise RuntimeError("MemoryStoreSession is closed")
+
+    def _guard_of(self, run: RunContextWrapper[Any] | None) -> WriteGuard:
+        if run is None:
+            return self._guard
+        # A subclass of the wrapper may not be hashable, so its id is the key while it lives.
+        if id(run) not in self._guards_by_run:
+            self._guards_by_run[id(run)] = WriteGuard(is_run=True)
+            weakref.finalize(run, self._guards_by_run.pop, id(run))
+        return self._guards_by_run[id(run)]
+
+    async def _whole_log(self) -> _Read:
         items: list[TResponseInputItem] = []
+        first = None
+        listing = self._client.list_messages(
+            self.session_id, format=_FORMAT, page_size=_LARGEST_PAGE
+        )
+        async for page in listing.pages():
+            first = first or page.conversation
+            items += self._items(page)
+        return first or Conversation(), items
+
+    async def _newest(self, count: int) -> _Read:
+        items: list[TResponseInputItem] = []
+        first = None
         listing = self._client.list_messages(
             self.session_id, format=_FORMAT, newest_first=True, page_size=min(count, _LARGEST_PAGE)
         )
         async for page in listing.pages():
+            first = first or page.conversation
             items[:0] = self._items(page)
             if len(items) >= count:
                 break
-        return items[-count:]
+        return first or Conversation(), items[-count:]
 
-    async def _window(self, options: WindowOptions) -> list[TResponseInputItem]:
+    async def _window(self, options: WindowOptions) -> _Read:
         given = {field.name: value for field, value in options.ListFields()}
         response = await self._client.get_window(self.session_id, **{**given, "format": _FORMAT})
         check_owner(response.conversation, self._owner)
-        return _parse(response.window.rendered_json)
+        for note in response.window.notes:
+            # The SDK has no place for a window's notes, and this one calls for a larger budget.
+            if note.code == NOTE_CODE_MEDIA_LEFT_OUT:
+                _logger.warning("%s: %s", NoteCode.Name(note.code), note.text)
+        return response.conversation, _parse(response.window.rendered_json)
 
     async def _pop(self) -> TResponseInputItem | None:
         """Remove the newest item, or raise `AbortedError` if the conversation changes meanwhile.
@@ -139,8 +230,58 @@ class MemoryStoreSession(SessionABC):
         return _parse(page.rendered_json)
 
 
+class _Closing:
+    """The closing of a session's own client, which goes ahead whether or not it is awaited."""
+
+    def __init__(self, client: AsyncClient | None) -> None:
+        self._task: asyncio.Task[None] | None = None
+        if client is None:
+            return
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            # `asyncio.run` would unset the thread's event loop, which `Runner.run_sync` reuses.
+            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+                runner.run(client.close())
+        else:
+            self._task = loop.create_task(client.close())
+
+    def __await__(self) -> Generator[Any, None, None]:
+        if self._task is not None:
+            yield from asyncio.shield(self._task).__await__()
+
+
+def _settings_from(given: SessionSettings | dict[str, Any] | None) -> SessionSettings | None:
+    """Return the settings as the SDK's own sessions hold them. Early SDKs have no such class."""
+    if given is not None and not isinstance(given, dict):
+        return given
+    if hasattr(agents.memory, "coerce_session_settings"):
+        return agents.memory.coerce_session_settings(given or {})
+    if not hasattr(agents.memory, "SessionSettings"):
+        if given:
+            raise TypeError("session_settings needs a later version of openai-agents")
+        return None
+    # Pydantic would ignore a misspelt key.
+    if unknown := set(given or ()) - set(agents.memory.SessionSettings.__dataclass_fields__):
+        raise TypeError(f"Unknown session settings: {', '.join(sorted(unknown))}")
+    return agents.memory.SessionSettings(**given or {})
+
+
+def _settled(write: Awaitable[_Result]) -> Awaitable[_Result]:
+    """Let a write end before a cancellation takes effect, if the SDK's own sessions do.
+
+    Otherwise the write could land after what its caller does next, such as restoring the history.
+    """
+    if hasattr(agents.memory, "await_session_mutation"):
+        return agents.memory.await_session_mutation(write)
+    return write
+
+
 def _parse(rendered_json: str) -> list[TResponseInputItem]:
     items: list[TResponseInputItem] = json.loads(rendered_json)["input"]
+    # The log keeps half of a surrogate pair as an escape, and OpenAI's SDK could not send it.
+    if re.search(r"\\u[dD][89a-fA-F]", rendered_json):
+        items = json.loads(well_formed(json.dumps(items, ensure_ascii=False)))
     return items
 
 

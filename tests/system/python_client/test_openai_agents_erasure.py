@@ -1,0 +1,204 @@
+"""A run that has seen a conversation does not bring it back, and a later run starts afresh."""
+
+import asyncio
+import gc
+from types import SimpleNamespace
+
+import pytest
+from agents import Agent, RunConfig, RunContextWrapper, Runner, RunState, function_tool
+from agents.memory import OpenAIResponsesCompactionSession
+from agents.testing import ScriptedModel, assistant_message, function_call
+
+from memorystore import AsyncClient, WindowOptions, errors, text_of, user
+from memorystore.adapters.openai_agents import MemoryStoreSession
+
+NO_TRACING = RunConfig(tracing_disabled=True)
+ASKS = {"role": "user", "content": "Hi"}
+ANSWERS = {"role": "assistant", "content": "Hello."}
+
+
+@pytest.fixture
+async def connection(server):
+    async with AsyncClient(server.address) as client:
+        yield client
+
+
+@pytest.fixture
+def session(connection, chat, owner):
+    return MemoryStoreSession(chat, connection, owner=owner)
+
+
+@pytest.fixture
+def erase(connection, owner):
+    return lambda: connection.erase_owner(owner)
+
+
+@pytest.fixture
+def log(store, chat):
+    """Returns the texts of the log, or None if there is no conversation."""
+
+    def read():
+        texts = [text_of(message) for message in store.list_messages(chat)]
+        return texts if store.get_conversation(chat).etag else None
+
+    return read
+
+
+def gone():
+    return pytest.raises(errors.NotFoundError, match="these items are not stored")
+
+
+class InterruptedModel(ScriptedModel):
+    """Says "ok", after something has happened while it was thinking."""
+
+    def __init__(self, meanwhile):
+        super().__init__([[assistant_message("ok")]])
+        self._meanwhile = meanwhile
+
+    async def get_response(self, *args, **kwargs):
+        await self._meanwhile()
+        return await super().get_response(*args, **kwargs)
+
+    async def stream_response(self, *args, **kwargs):
+        await self._meanwhile()
+        async for event in super().stream_response(*args, **kwargs):
+            yield event
+
+
+async def run(session, prompt, meanwhile=lambda: asyncio.sleep(0), streamed=False, **options):
+    agent = Agent(name="test", model=InterruptedModel(meanwhile))
+    options |= {"session": session, "run_config": NO_TRACING}
+    if streamed:
+        async for _ in Runner.run_streamed(agent, prompt, **options).stream_events():
+            pass
+    else:
+        await Runner.run(agent, prompt, **options)
+
+
+def compacting(session, compact=None):
+    return OpenAIResponsesCompactionSession(
+        session.session_id,
+        session,
+        client=SimpleNamespace(responses=SimpleNamespace(compact=compact)),
+        compaction_mode="input",
+        should_trigger_compaction=lambda _: False,
+    )
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
+@pytest.mark.parametrize("wrap", [lambda session: session, compacting], ids=["bare", "wrapped"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"window_options": WindowOptions(max_turns=5)},
+        {"session_settings": {"limit": 3}},
+        {"session_settings": {"limit": 0}},
+    ],
+    ids=["log", "window", "limit", "no history"],
+)
+async def test_a_reply_does_not_undo_an_erasure(
+    connection, chat, owner, erase, log, options, wrap, streamed
+):
+    session = wrap(MemoryStoreSession(chat, connection, owner=owner, **options))
+    for _ in "in the first turn", "in a later one":
+        with gone():
+            await run(session, "Secret", erase, streamed)
+        assert log() is None
+        await run(session, "Anew", streamed=streamed)
+        assert log() == ["Anew", "ok"]
+    await erase()
+    await run(session, "Between runs", streamed=streamed)
+    assert log() == ["Between runs", "ok"]
+
+
+async def test_a_reply_does_not_undo_a_deletion(connection, chat, log):
+    session = MemoryStoreSession(chat, connection)
+    with gone():
+        await run(session, "Secret", lambda: connection.delete_conversation(chat))
+    assert log() is None
+
+
+async def test_a_reply_does_not_join_the_conversation_of_a_newer_run(session, erase, log):
+    async def meanwhile():
+        await erase()
+        await session.get_items()
+        await run(session, "Anew")
+
+    with gone():
+        await run(session, "Secret", meanwhile)
+    assert log() == ["Anew", "ok"]
+
+
+async def test_other_writers_do_not_stop_a_run(session, connection, chat, log):
+    async def meanwhile():
+        await session.clear_session()
+        await connection.append_messages(chat, [user("From elsewhere")])
+
+    await run(session, "Hi", meanwhile)
+    assert log() == ["From elsewhere", "ok"]
+
+
+async def test_a_context_that_runs_share_starts_afresh_too(connection, chat, owner, erase, log):
+    session = MemoryStoreSession(chat, connection, owner=owner, session_settings={"limit": 4})
+    context = RunContextWrapper(None)
+    with gone():
+        await run(session, "Secret", erase, context=context)
+    await run(session, "Anew", context=context)
+    assert log() == ["Anew", "ok"]
+
+
+@pytest.mark.parametrize("erased", ["in the pause", "after the tool"])
+async def test_a_resumed_run_does_not_undo_an_erasure(
+    session, connection, chat, owner, erase, log, erased
+):
+    @function_tool(needs_approval=True)
+    def refund() -> str:
+        return "refunded"
+
+    model = ScriptedModel([[function_call("refund", {}, call_id="c1")]])
+    agent = Agent(name="test", model=model, tools=[refund])
+    paused = await Runner.run(agent, "Refund me.", session=session, run_config=NO_TRACING)
+    state = await RunState.from_string(agent, paused.to_state().to_string())
+    state.approve(state.get_interruptions()[0])
+    if erased == "in the pause":
+        await erase()
+    agent.model = InterruptedModel(erase if erased == "after the tool" else log)
+    elsewhere = MemoryStoreSession(chat, connection, owner=owner)
+    with gone():
+        await Runner.run(agent, state, session=elsewhere, run_config=NO_TRACING)
+    assert log() is None
+
+
+async def test_a_compaction_does_not_undo_an_erasure(session, erase, log):
+    async def compact(**request):
+        await erase()
+        return SimpleNamespace(output=[ASKS, {"type": "compaction", "encrypted_content": "e"}])
+
+    await session.add_items([ASKS, ANSWERS])
+    with gone():
+        await compacting(session, compact).run_compaction({"force": True})
+    assert log() is None
+
+
+async def test_the_programs_own_reply_is_refused_until_it_starts_afresh(session, erase, log):
+    await session.add_items([ASKS])
+    for start_afresh in session.get_items, session.clear_session:
+        await session.get_items()
+        await erase()
+        with gone():
+            await session.add_items([ANSWERS])
+        assert log() is None
+        await start_afresh()
+        await session.add_items([ANSWERS])
+        assert log() == ["Hello."]
+    await erase()
+    await session.add_items([ASKS, ANSWERS])
+    assert log() == ["Hi", "Hello."]
+
+
+async def test_a_session_keeps_nothing_of_runs_that_have_ended(session):
+    await run(session, "Hi")
+    await asyncio.sleep(0)
+    gc.collect()
+    assert session._guards_by_run == {}
