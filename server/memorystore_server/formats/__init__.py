@@ -50,19 +50,23 @@ from collections.abc import Collection, Sequence
 from memorystore.v1.message_pb2 import ROLE_USER, ChatMessage
 from memorystore.v1.window_pb2 import ContextWindow
 
+from .compatible import FORMATS_BY_PROVIDER
 from .entries import entries_of
 from .history import Entry, Format, History
 from .jsontext import FormatError
+from .pairing import LateResults
 from .reading import complete, reread, without_reasoning
 from .registry import FORMATS
 from .tokens import estimate_text_tokens, estimate_tokens
 
 __all__ = [
+    "FORMATS_BY_PROVIDER",
     "KNOWN_FORMATS",
     "FormatError",
     "complete",
     "estimate_text_tokens",
     "estimate_tokens",
+    "late_results",
     "render_log",
     "render_window",
     "reread",
@@ -71,7 +75,18 @@ __all__ = [
 
 KNOWN_FORMATS: tuple[str, ...] = tuple(FORMATS)
 
+_NONE_LATE = LateResults()
+_LATE_RESULTS = {
+    "openai.responses": LateResults(of_async_calls=True),
+    "anthropic": LateResults(of_running_tools=True),
+}
+
 _SUMMARY_HEADING = "Summary of the conversation so far:\n\n"
+
+
+def late_results(format: str, provider: str) -> LateResults:
+    """Return which late results a window may hold. Without a format it must suit any provider."""
+    return _LATE_RESULTS.get(format, _NONE_LATE) if not provider else _NONE_LATE
 
 
 def render_window(
@@ -81,7 +96,8 @@ def render_window(
 
     The window's tool results must already follow their calls, as operations/windows arranges.
     `filtered` holds the sequences of messages that are missing from the window because they held
-    only reasoning, which the caller asked to have filtered out.
+    only reasoning, which the caller asked to have filtered out. `provider` is one of
+    `FORMATS_BY_PROVIDER`, or empty.
     """
     history = History(_format_named(format), is_window=True, provider=provider)
     if window.HasField("system_message"):

@@ -182,9 +182,12 @@ def drop_final_thinking(history: History) -> None:
     for group in history.grouped(history.entries):
         if group[0].role != ROLE_ASSISTANT or any(entry.calls for entry in group):
             continue
-        for entry in group:
+        # Anthropic joins consecutive messages of the model, so only the end of the last counts.
+        for entry in reversed(group):
             if _drop_thinking_at_end(entry, history):
                 history.note_left_out(entry, "thinking that nothing follows")
+            if entry.native or any(as_text(content).strip() for content in entry.content):
+                break
 
 
 def _drop_thinking_at_end(entry: Entry, history: History) -> bool:

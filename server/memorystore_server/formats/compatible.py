@@ -11,7 +11,7 @@ from dataclasses import replace
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Reasoning
 
 from .call_ids import CallRules
-from .history import NO_CONTENT, Call, Entry, History
+from .history import NO_CONTENT, Call, Content, Entry, History
 from .jsontext import edit, json_object, parse_stored, quote
 
 DEEPSEEK, MISTRAL = "deepseek", "mistral"
@@ -49,14 +49,16 @@ def put_calls_last(history: History) -> None:
         return
     entries: list[Entry] = []
     for group in history.grouped(history.entries):
-        others, calls = [], []
+        others, calls = list[Entry](), list[Entry]()
         for entry in group:
             is_call = [isinstance(content, Call) for content in entry.content]
             if is_call != sorted(is_call) or (calls and not (is_call and all(is_call))):
                 history.note_adapted(entry, "what followed a call was put before the calls")
                 if entry.calls:
                     history.rebuild(entry, "its calls must come last")
-                    rest = [content for content in entry.content if not isinstance(content, Call)]
+                    rest: list[Content] = [
+                        content for content in entry.content if not isinstance(content, Call)
+                    ]
                     others.append(replace(entry, content=rest, calls=[]))
                     entry.content = list(entry.calls)
             (calls if entry.calls else others).append(entry)

@@ -38,7 +38,7 @@ _SMALL_BYTES = 128
 # PNG, JPEG, GIF, RIFF (WebP and WAV), PDF or MP3 file. Signatures and other encrypted content are
 # base64 too, but do not start in these ways.
 _FILE_IN_JSON = re.compile(
-    r'"(?:data:[\w/+.-]++;base64,|iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi0|SUQz)[\w+/\\-]{256}'
+    r'"(?:data:[\w/+.-]++;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0|SUQz)[\w+/\\-]{256}'
 )
 
 
@@ -84,9 +84,13 @@ def is_bulky(part: Part) -> bool:
     return len(part.media.data) > _SMALL_BYTES
 
 
-def embeds_file(native_json: str) -> bool:
-    """Tell whether JSON holds a file, which no part may show: a hosted tool's image, say."""
-    return _FILE_IN_JSON.search(native_json) is not None
+def start_of_embedded_file(native_json: str) -> str:
+    """Return how the first file in some JSON begins, or "" if it holds none.
+
+    This finds files that no part shows, such as an image that a hosted tool has generated.
+    """
+    found = _FILE_IN_JSON.search(native_json)
+    return found[0][1:33] if found else ""
 
 
 def type_of(media: Media) -> str:

@@ -116,7 +116,7 @@ def _stored_calls(item: Object, text: str) -> list[tuple[Object, str]]:
 
     Some services fill in the fields of a call with empty strings where there is no call.
     """
-    calls = []
+    calls: list[tuple[Object, str]] = []
     if parsed := as_objects(item.get("tool_calls")):
         calls += zip(parsed, elements(members(text)["tool_calls"]), strict=True)
     # `function_call` is the deprecated form of `tool_calls`: a single call, without an id.

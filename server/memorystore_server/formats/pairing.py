@@ -1,11 +1,20 @@
 """Matches tool results to the tool calls that they answer."""
 
 from collections import deque
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from memorystore.v1.message_pb2 import ToolCall, ToolResult
 
 Tag = TypeVar("Tag")
+
+
+class LateResults(NamedTuple):
+    """Which results a provider takes later than directly after their call's response."""
+
+    # That of a call which `is_async`, which also needs no result until then.
+    of_async_calls: bool = False
+    # Those that follow a result which `is_running`.
+    of_running_tools: bool = False
 
 
 class OpenCalls(Generic[Tag]):

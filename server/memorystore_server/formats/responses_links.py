@@ -36,7 +36,7 @@ def _drop_unpaired_hosted_items(history: History) -> None:
     """Leave out the items, without parts, that lack the item which they answer or await."""
     known_ids: set[str] = set()
     unanswered_requests: dict[str, Entry] = {}
-    unpaired = []
+    unpaired: list[Entry] = []
     for entry in history.entries:
         if entry.role == ROLE_USER and unanswered_requests:
             unpaired += unanswered_requests.values()

@@ -20,7 +20,7 @@ from memorystore.v1.message_pb2 import (
 from memorystore_server import formats
 from memorystore_server.config import Config
 from memorystore_server.errors import StoreError, invalid
-from memorystore_server.formats.media import embeds_file, is_bulky
+from memorystore_server.formats.media import is_bulky, start_of_embedded_file
 from memorystore_server.model import rows
 from memorystore_server.model.clock import set_time
 from memorystore_server.model.validation import (
@@ -133,7 +133,7 @@ def flags_of(message: ChatMessage) -> int:
             flags |= _flags_of_part(part, kind, role)
     if role == ROLE_USER and not flags & rows.HAS_RESULTS:
         flags |= rows.STARTS_TURN
-    if message.HasField("native") and embeds_file(message.native.json):
+    if message.HasField("native") and start_of_embedded_file(message.native.json):
         flags |= rows.HAS_MEDIA
     return flags
 

@@ -9,7 +9,7 @@ from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
 from memorystore_server.errors import Reason, StoreError, invalid
 from memorystore_server.model.access import Caller
 from memorystore_server.model.admission import Admitted, admit, admit_all, same_content
-from memorystore_server.model.rows import Entry
+from memorystore_server.model.rows import STARTS_TURN, Entry
 from memorystore_server.model.storage_pb2 import Outcome
 from memorystore_server.model.validation import check_at_least, check_message_count, check_settings
 from memorystore_server.operations import windows
@@ -111,7 +111,8 @@ async def update_message(
         if message != stored:
             body = message.SerializeToString()
             new = Entry(old.sequence, admitted.flags, admitted.tokens, old.stamp, draft.now, body)
-            if same_content(message, stored):
+            # Reading an earlier release's message again can change whether it starts a turn.
+            if same_content(message, stored) and not (old.flags ^ new.flags) & STARTS_TURN:
                 draft.relabel(new)
             else:
                 await draft.edit(new)

@@ -143,6 +143,7 @@ class Dispatcher:
                         # A stream can outlive its credential: keys are revoked and tokens expire.
                         await self._identify(call, rpc)
                     await send(response)
+                    del response  # A watch may be idle for hours, and should hold no messages.
             code = StatusCode.OK
         except asyncio.CancelledError:
             if not (self._is_stopping and limit is self._streams):

@@ -10,12 +10,15 @@ from contextlib import suppress
 import grpc
 import pytest
 
+from memorystore import __version__
 from memorystore.v1 import memory_store_pb2 as pb
 from memorystore_server.auth.keys import add_key, revoke_key
 from tests.support.api import assistant, texts, user
 from tests.system.auth.harness import Caller, Issuer, bearer, failing
 
-RPCS = list(pb.DESCRIPTOR.services_by_name["MemoryStore"].methods_by_name)
+ALL_RPCS = list(pb.DESCRIPTOR.services_by_name["MemoryStore"].methods_by_name)
+# The RPCs that reach conversations.
+RPCS = [rpc for rpc in ALL_RPCS if rpc != "GetServerInfo"]
 READS = {
     "GetWindow",
     "ListMessages",
@@ -57,6 +60,7 @@ class Target:
             "SearchMessages": owner | {"query": SECRET},
             "ExportOwner": owner,
             "EraseOwner": owner,
+            "GetServerInfo": {},
         }[rpc]
         answer = getattr(caller, rpc)(**fields | more)
         return next(answer, "") if isinstance(answer, grpc.Call) else answer
@@ -76,7 +80,20 @@ def test_the_owner_reaches_the_conversation(server, issuer, target, rpc):
     assert SECRET in str(answer) if rpc in READS else not target.is_untouched()
 
 
-@every_rpc
+def test_the_server_tells_each_credential_what_it_may_do(server, issuer, key, keys_file):
+    reader = add_key(keys_file, "globex", read_only=True)
+    for credential, tenant, owner, methods in (
+        (key, "acme", "", set(ALL_RPCS)),
+        (reader, "globex", "", READS | {"GetServerInfo"}),
+        (issuer.token("ann"), "acme", "ann", set(ALL_RPCS)),
+    ):
+        info = bearer(server, credential).GetServerInfo()
+        assert (info.tenant, info.owner, set(info.allowed_methods)) == (tenant, owner, methods)
+        assert info.version == __version__
+        assert "keep_system_messages" in info.features
+
+
+@pytest.mark.parametrize("rpc", ALL_RPCS)
 def test_no_bad_credential_passes(server, issuer, key, target, rpc):
     for headers in (
         [],

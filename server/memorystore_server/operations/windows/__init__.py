@@ -1,8 +1,9 @@
 """Context windows: the newest part of a log that fits a budget and that a provider accepts.
 
 `reading.py` fetches the newest rows, and fetches more until the window can be chosen.
-`selection.py` chooses where the window starts, within the limits of `budget.py`. `repair.py` puts
-each tool result after its call. If a format is asked for, `formats` then renders the window.
+`candidates.py` makes entries of them. `selection.py` chooses where the window starts, within the
+limits of `budget.py`. `repair.py` puts each tool result after its call. If a format is asked for,
+`formats` then renders the window.
 """
 
 from memorystore_server.operations.windows.budget import check_options

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from memorystore.v1.window_pb2 import ContextWindow, ReasoningFilter, WindowOptions
 from memorystore_server.errors import invalid
+from memorystore_server.formats import FORMATS_BY_PROVIDER
 from memorystore_server.model.validation import check_at_least, check_format
 
 UNLIMITED = sys.maxsize
@@ -17,11 +18,22 @@ def check_options(options: WindowOptions) -> None:
     for field, value in options.ListFields():
         if field.name == "format":
             check_format("window_options.format", value)
+        elif field.name == "provider":
+            _check_provider(value, options.format)
         elif field.name == "reasoning":
             if value not in ReasoningFilter.values():
                 raise invalid("window_options.reasoning is not a value that this server knows")
         else:
             check_at_least(f"window_options.{field.name}", value, 0)
+
+
+def _check_provider(provider: str, format: str) -> None:
+    if provider not in FORMATS_BY_PROVIDER:
+        known = " or ".join(FORMATS_BY_PROVIDER)
+        raise invalid(f"window_options.provider must be {known}; for any other, leave it empty")
+    if format not in FORMATS_BY_PROVIDER[provider]:
+        formats = " or ".join(FORMATS_BY_PROVIDER[provider])
+        raise invalid(f"window_options.provider {provider} needs the format {formats}")
 
 
 class Budget(NamedTuple):

@@ -10,6 +10,8 @@ result, the repairs are:
     U R1         U            A result whose call is not in the window is left out.
     U C1         U C1         A call at the very end stays open, for the agent to answer.
 
+A provider may take some results later, which `LateResults` says. Those stay where they are.
+
 Each repair adds a note to the window. The log itself is never changed.
 """
 
@@ -24,8 +26,9 @@ from memorystore.v1.window_pb2 import (
     Note,
 )
 from memorystore_server.formats import estimate_tokens
-from memorystore_server.formats.pairing import OpenCalls
+from memorystore_server.formats.pairing import LateResults, OpenCalls
 from memorystore_server.model.rows import HAS_CALLS, HAS_RESULTS, IS_ASSISTANT, Entry
+from memorystore_server.operations.windows.running_results import join_running_results
 
 NO_RESULT_YET = "No result yet: this call may still be running."
 
@@ -36,15 +39,19 @@ _NOTE_TEXTS = {
 }
 
 
-def repair(entries: list[Entry], window: ContextWindow) -> tuple[int, int]:
+def repair(entries: list[Entry], window: ContextWindow, late: LateResults) -> tuple[int, int]:
     """Add the entries to a window. Return the tokens added, and how many entries are shown."""
     if (added := _add_if_sound(entries, window)) is not None:
         return added
     window.ClearField("messages")
-    repaired = [entry for entry in _Repair(window).run(entries) if entry.body]
+    if not late.of_running_tools:
+        entries, notes = join_running_results(entries)
+        window.notes.extend(notes)
+    repaired = [entry for entry in _Repair(window, late).run(entries) if entry.body]
     for entry in repaired:
         window.messages.add().MergeFromString(entry.body)
-    shown = {entry.sequence for entry in repaired} - {0}  # A stand-in has the sequence 0.
+    # A stand-in result is not in the log. Its sequence is 0, and it does not count as shown.
+    shown = {entry.sequence for entry in repaired} - {0}
     return sum(entry.tokens for entry in repaired), len(shown)
 
 
@@ -64,7 +71,12 @@ def _add_if_sound(entries: list[Entry], window: ContextWindow) -> tuple[int, int
         tokens += cost
         if flags & HAS_RESULTS:
             for part in message.parts[:]:
-                if flags & IS_ASSISTANT or (id := part.tool_result.call_id) not in waiting:
+                result = part.tool_result
+                if (
+                    flags & IS_ASSISTANT
+                    or (id := result.call_id) not in waiting
+                    or result.is_running
+                ):
                     return None
                 waiting.remove(id)
         elif waiting and not flags & previous_flags & IS_ASSISTANT:
@@ -100,14 +112,25 @@ class _Step:
         self.results.append(entry)
 
 
+@dataclass
+class _OpenCall:
+    """A call that has no final result yet."""
+
+    step: _Step
+    sequence: int
+    call: ToolCall
+    # The provider no longer waits for a result, so one that comes may stay in a later step.
+    may_be_late: bool
+
+
 class _Repair:
     """The slow path of `repair`. It sorts entries into steps, and each result into its call's."""
 
-    def __init__(self, window: ContextWindow) -> None:
+    def __init__(self, window: ContextWindow, late: LateResults) -> None:
         self._window = window
+        self._late = late
         self._steps = [_Step()]
-        # Each open call is remembered with its step and its message's sequence.
-        self._calls = OpenCalls[tuple[_Step, int, ToolCall]]()
+        self._calls = OpenCalls[_OpenCall]()
 
     def run(self, entries: list[Entry]) -> list[Entry]:
         steps, previous_flags = self._steps, 0
@@ -132,20 +155,28 @@ class _Repair:
         # The message's results, by the step that called for them. None holds those with no call.
         results: dict[_Step | None, list[Part]] = {}
         others: list[Part] = []
-        is_in_order = not entry.flags & IS_ASSISTANT
+        is_in_order, are_async = not entry.flags & IS_ASSISTANT, self._late.of_async_calls
         for part in message.parts:
             if part.HasField("tool_result"):
                 call = self._calls.answer(part.tool_result)
-                results.setdefault(call[0] if call else None, []).append(part)
+                step = None
+                if call:
+                    step = current if call.may_be_late else call.step
+                    call.may_be_late |= part.tool_result.is_running
+                results.setdefault(step, []).append(part)
+                are_async = are_async and bool(call and call.call.is_async)
                 is_in_order = is_in_order and not others
             else:
                 others.append(part)
                 if entry.flags & HAS_CALLS and part.HasField("tool_call"):
-                    tag = current, entry.sequence, part.tool_call
+                    may_be_late = part.tool_call.is_async and self._late.of_async_calls
+                    tag = _OpenCall(current, entry.sequence, part.tool_call, may_be_late)
                     self._calls.add(part.tool_call, len(self._steps), tag)
 
         is_in_place = is_in_order and not current.rest
-        if not results or (others and is_in_place and list(results) == [current]):
+        # The result of an async call may even follow a message that the user has written since.
+        is_late = are_async and is_in_order and current.rest
+        if not results or is_late or (others and is_in_place and list(results) == [current]):
             self._keep_in_place(entry)
             return
         for step, parts in results.items():
@@ -164,10 +195,11 @@ class _Repair:
     def _stand_in(self) -> None:
         """Report each unanswered call, and give it a stand-in result if anything follows it."""
         newest = next((s for s in reversed(self._steps) if s.response or s.rest), None)
-        for step, sequence, call in self._calls.unanswered():
+        for pending in self._calls.unanswered():
+            step, call = pending.step, pending.call
             self._window.pending_tool_call_ids.append(call.id)
-            if step.rest or step is not newest:
-                self._note(NOTE_CODE_STAND_IN_RESULT, sequence)
+            if not pending.may_be_late and (step.rest or step is not newest):
+                self._note(NOTE_CODE_STAND_IN_RESULT, pending.sequence)
                 result = ToolResult(
                     call_id=call.id, name=call.name, parts=[Part(text=NO_RESULT_YET)]
                 )

@@ -9,6 +9,8 @@ calls a tool and R for the tool's result:
     max_messages=8          U A   U C R C R A
     max_messages=4                U     C R A
 
+Old media does not count while the start is chosen; see candidates.py.
+
 In this module, a "cut" is the index of the first entry that a window keeps.
 """
 
@@ -17,14 +19,11 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 from memorystore.v1.window_pb2 import (
-    REASONING_FILTER_NEWEST_TURN,
-    REASONING_FILTER_NONE,
     ContextWindow,
     WindowOptions,
 )
 from memorystore_server import formats
 from memorystore_server.engines.protocol import Row
-from memorystore_server.model.admission import tokens_of
 from memorystore_server.model.head import Head
 from memorystore_server.model.rounding import round_up
 from memorystore_server.model.rows import (
@@ -38,6 +37,7 @@ from memorystore_server.model.rows import (
 )
 from memorystore_server.model.storage_pb2 import HeadData, Slots
 from memorystore_server.operations.windows.budget import Budget
+from memorystore_server.operations.windows.candidates import Candidates
 from memorystore_server.operations.windows.repair import repair
 
 _NO_HEAD = HeadData()
@@ -46,19 +46,14 @@ _LONGEST_RESPONSE = 64
 
 
 class Selection:
-    """Chooses a window from the newest rows of a log, given newest first.
+    """Chooses a window from the newest rows of a log.
 
     It does no I/O. Where the rows that it was given are not enough, it says so, and `read_window`
     reads more.
     """
 
     def __init__(
-        self,
-        head: Head | None,
-        rows: list[Row],
-        slots: bytes,
-        options: WindowOptions,
-        budget: Budget,
+        self, head: Head | None, slots: bytes, options: WindowOptions, budget: Budget
     ) -> None:
         self._head = data = head.data if head else _NO_HEAD
         self._options = options
@@ -69,22 +64,32 @@ class Selection:
             self._slots.system_tokens = 0
         # How many messages the window could hold at most. The summary stands for the others.
         self._total = data.message_count - data.summarized_count
-        self._entries = entries = entries_of(reversed(rows[: self._total]))
-        self._is_whole_log = len(entries) == self._total
-        # The newest turn's user message, if the rows do not reach back to it.
+        self._candidates = Candidates(options.reasoning, data.turn_start, budget.bytes)
+        self._entries = self._candidates.entries
+        self._is_whole_log = False
+        # Set by the reader once the rows are too many to be worked on in the event loop.
+        self.is_large = False
+        # The user message that starts the newest turn. It is set only if that turn is so long that
+        # the message is older than all the rows, and had to be read by itself.
         self._opener: Entry | None = None
-        if options.reasoning in (REASONING_FILTER_NONE, REASONING_FILTER_NEWEST_TURN):
-            self._entries = [self._filtered(entry) for entry in entries]
+
+    def add_older(self, rows: list[Row]) -> None:
+        """Take rows, given newest first, that directly precede those that were added so far."""
+        wanted = rows[: self._total - len(self._entries)]
+        self._candidates.add_older(entries_of(reversed(wanted)))
+        self._is_whole_log = len(self._entries) == self._total
 
     def unread_turn_start(self) -> int:
-        """Return the sequence of the newest turn's opener if it is older than the rows, or 0."""
+        """Return the sequence of the newest turn's opener if it has yet to be read, or 0."""
         start = self._head.turn_start
+        if self._opener:
+            return 0
         if self._entries and self._head.summary_through < start < self._entries[0].sequence:
             return start
         return 0
 
     def set_opener(self, entry: Entry | None) -> None:
-        self._opener = entry and self._filtered(entry)
+        self._opener = entry and self._candidates.prepared(entry)
 
     def has_enough_turns(self) -> bool:
         """Tell whether the rows hold the starts of exactly as many turns as the budget allows.
@@ -115,7 +120,8 @@ class Selection:
         cuts = [at for at in range(first, len(entries)) if entries[at].flags & STARTS_TURN]
         if not first and self._is_whole_log:  # All fits, so the log may start in any way.
             cuts.insert(0, 0)
-        if cuts and self._fill_largest(window, [], cuts):
+        if cuts and (chosen := self._fill_largest(window, [], cuts)) is not None:
+            self._put_media_back(window, chosen)
             return True
         return self._fill_from_newest_turn(window)
 
@@ -141,8 +147,9 @@ class Selection:
         if not cuts:  # The model has not answered yet.
             cuts = list(range(start, len(entries))) or [start]
         fitting = [cut for cut in cuts if cut >= first]
-        holds = self._fill_largest(window, opener, fitting or cuts[-1:])
-        window.over_budget = not (holds and fitting)
+        chosen = self._fill_largest(window, opener, fitting or cuts[-1:])
+        self._put_media_back(window, opener + entries[cuts[-1] :] if chosen is None else chosen)
+        window.over_budget = chosen is None or not fitting
         return True
 
     def _first_that_fits(self, opener: Sequence[Entry]) -> int:
@@ -162,21 +169,25 @@ class Selection:
                 return at + 1
         return oldest
 
-    def _fill_largest(self, window: ContextWindow, opener: list[Entry], cuts: list[int]) -> bool:
+    def _fill_largest(
+        self, window: ContextWindow, opener: list[Entry], cuts: list[int]
+    ) -> list[Entry] | None:
         """Fill in the largest window that still fits once it is repaired and rendered.
 
         The first cut nearly always fits. If it does not, a binary search finds the first that does.
-        If none does, the smallest window is filled in and the result is False.
+        The result is the window's entries. If no cut fits, the smallest window is filled in and the
+        result is None.
         """
 
         def fits(cut: int) -> bool:
             self._assemble(window, opener + self._entries[cut:])
             return self._budget.holds(window)
 
-        if fits(self._anchored(cuts)):
-            return True
-        first_fitting = bisect_left(cuts, True, hi=len(cuts) - 1, key=fits)
-        return fits(self._anchored(cuts[first_fitting:]))
+        if not fits(cut := self._anchored(cuts)):
+            first_fitting = bisect_left(cuts, True, hi=len(cuts) - 1, key=fits)
+            if not fits(cut := self._anchored(cuts[first_fitting:])):
+                return None
+        return opener + self._entries[cut:]
 
     def _anchored(self, cuts: list[int]) -> int:
         """Return the first of the cuts or, with a `stride`, one that stays put for a while.
@@ -191,32 +202,34 @@ class Selection:
         anchor = round_up(entries[cuts[0]].sequence - 1, stride) + 1
         return next((cut for cut in cuts if entries[cut].sequence >= anchor), cuts[0])
 
+    def _put_media_back(self, window: ContextWindow, entries: list[Entry]) -> None:
+        """Give a finished window as much of its old media as fits, from the newest backwards."""
+        candidates = self._candidates
+        if not (light := candidates.light_among(entries)):
+            return
+        light = list(filter(candidates.can_put_back, light))
+
+        def fits(first: int) -> bool:
+            self._assemble(window, candidates.put_back(entries, light[first:]))
+            return window.ByteSize() <= self._budget.bytes
+
+        if not fits(0) and light:
+            fits(bisect_left(range(len(light)), True, lo=1, key=fits))
+
     def _assemble(self, window: ContextWindow, entries: list[Entry]) -> None:
-        slots = self._slots
+        slots, format, provider = self._slots, self._options.format, self._options.provider
         window.Clear()
         if slots.HasField("system_message"):
             window.system_message.CopyFrom(slots.system_message)
         if slots.HasField("summary"):
             window.summary.CopyFrom(slots.summary)
-        tokens, count = repair(entries, window)
+        tokens, count = repair(entries, window, formats.late_results(format, provider))
         window.token_count = slots.system_tokens + slots.summary_tokens + tokens
         window.omitted_count = self._total - count
-        if format := self._options.format:
+        self._candidates.add_notes(entries, window)
+        if format:
             emptied = [entry.sequence for entry in entries if not entry.body]
-            formats.render_window(format, window, emptied)
-
-    def _filtered(self, entry: Entry) -> Entry:
-        """Apply the reasoning filter. A message that held only reasoning gets an empty body."""
-        filter = self._options.reasoning
-        if entry.flags & HAS_REASONING and (
-            filter == REASONING_FILTER_NONE
-            or (filter == REASONING_FILTER_NEWEST_TURN and entry.sequence < self._head.turn_start)
-        ):
-            message = formats.without_reasoning(entry.message())
-            if message is None:
-                return entry._replace(tokens=0, body=b"")
-            return entry._replace(tokens=tokens_of(message), body=message.SerializeToString())
-        return entry
+            formats.render_window(format, window, emptied, provider)
 
 
 def _step_starts(entries: list[Entry], start: int, knows_what_precedes: bool) -> list[int]:

@@ -1,5 +1,7 @@
 """A stand-in for Anthropic's Messages API."""
 
+import json
+
 import anthropic.types
 from pydantic import TypeAdapter
 
@@ -48,11 +50,22 @@ class Speaker(BaseSpeaker):
         return [{"role": "assistant", "content": content}]
 
 
+def check_result(block, waiting, running):
+    id, content = block["tool_use_id"], block.get("content")
+    (running if id in running else waiting).remove(id)
+    if block.get("status") == "running":
+        running.add(id)
+    if block.get("is_error"):
+        assert content
+        assert isinstance(content, str) or all(each["type"] == "text" for each in content)
+
+
 def check(request):
     assert set(request) - {"system"} == {"messages"}
     if "system" in request:
         check_type(ANTHROPIC_MESSAGE, {"role": "system", "content": request["system"]})
-    assert [message["role"] for message in request["messages"][:1]] != ["assistant"]
+    assert [message["role"] for message in request["messages"][:1]] in ([], ["user"])
+    assert json.dumps(request).count('"cache_control": {') <= 4
     # Anthropic merges consecutive messages of the same role, so the rules apply after merging.
     turns = []
     for message in request["messages"]:
@@ -64,15 +77,18 @@ def check(request):
             turns[-1][1].extend(blocks)
         else:
             turns.append((message["role"], list(blocks)))
-    seen, waiting = set(), []
+    seen, waiting, running = set(), [], set()
     for role, blocks in turns:
         assert not waiting or role == "user"
+        assert blocks[-1]["type"] != "thinking"
         for block in blocks:
             if block["type"] == "tool_result":
                 assert role == "user"
-                waiting.remove(block["tool_use_id"])
-                assert block.get("content") or not block.get("is_error")
+                check_result(block, waiting, running)
                 continue
+            if block["type"] == "server_tool_use":
+                seen.add(block["id"])
+            assert block["type"] != "web_search_tool_result" or block["tool_use_id"] in seen
             assert role == "assistant" or not waiting, "results must come first"
             assert block["type"] != "text" or block["text"].strip()
             assert role == "user" or block["type"] not in ("image", "document")

@@ -43,6 +43,7 @@ def check(request):
         assert content.role in ("user", "model")
         assert content.parts
         assert all(part.text != "" or part.thought_signature for part in content.parts)
+        assert all(part.file_data.mime_type for part in content.parts if part.file_data)
         calls = [part for part in content.parts if part.function_call]
         results = [part.function_response for part in content.parts if part.function_response]
         answered = [(result.id, result.name) for result in results]

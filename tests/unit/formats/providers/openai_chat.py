@@ -31,7 +31,7 @@ class Speaker(BaseSpeaker):
 
 def check(request):
     assert list(request) == ["messages"]
-    waiting = []
+    waiting, seen = [], set()
     for message in request["messages"]:
         check_type(CHAT_MESSAGE, message)
         assert NAME.fullmatch(message.get("name", "none"))
@@ -44,6 +44,7 @@ def check(request):
         assert message.get("tool_calls") != []
         for call in message.get("tool_calls", []):
             assert 0 < len(call["id"]) <= 40
-            assert call["id"] not in waiting
+            assert call["id"] not in seen
+            seen.add(call["id"])
             assert NAME.fullmatch(call["function"]["name"])
             waiting.append(call["id"])

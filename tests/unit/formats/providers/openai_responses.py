@@ -4,7 +4,7 @@ import openai.types.chat
 import openai.types.responses
 from pydantic import TypeAdapter
 
-from tests.unit.formats.providers.common import NAME, BaseSpeaker, check_type
+from tests.unit.formats.providers.common import NAME, PNG_URL, BaseSpeaker, check_type
 
 RESPONSES_ITEM = TypeAdapter(openai.types.responses.ResponseInputItemParam)
 SECRET = "openai+secret"
@@ -12,7 +12,8 @@ SECRET = "openai+secret"
 
 class Speaker(BaseSpeaker):
     def user(self):
-        image = {"type": "input_image", "detail": "low", "image_url": "https://example.com/a.png"}
+        url = self.rng.choice([PNG_URL, "https://example.com/a.png"])
+        image = {"type": "input_image", "detail": "low", "image_url": url}
         file = {"type": "input_file", "file_id": "file-abc"}
         text = {"type": "input_text", "text": self.text()}
         return [{"role": "user", "content": [text, *self.maybe(image), *self.maybe(file)]}]
@@ -51,7 +52,7 @@ class Speaker(BaseSpeaker):
 def check(request):
     assert list(request) == ["input"]
     items = request["input"]
-    waiting = {}
+    waiting, not_awaited, seen = {}, set(), set()
     for index, item in enumerate(items):
         check_type(RESPONSES_ITEM, item)
         kind = item.get("type", "message")
@@ -59,11 +60,14 @@ def check(request):
             assert waiting.pop(item["call_id"]) + "_output" == kind
         elif "call_id" in item:
             assert 0 < len(item["call_id"]) <= 64
-            assert item["call_id"] not in waiting
+            assert item["call_id"] not in seen
+            seen.add(item["call_id"])
             assert NAME.fullmatch(item.get("name", "none"))
             waiting[item["call_id"]] = kind
+            if item.get("async"):
+                not_awaited.add(item["call_id"])
         elif item.get("role") in ("user", "developer", "system"):
-            assert not waiting, "a call has no output"
+            assert waiting.keys() <= not_awaited, "a call has no output"
         if kind == "reasoning":
             assert index + 1 < len(items), "reasoning without its following item"
             assert "id" in items[index + 1], "reasoning without its following item"

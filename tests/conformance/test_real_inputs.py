@@ -1,0 +1,101 @@
+"""Whole responses, other services' extensions, and messages under the wrong format's name."""
+
+import json
+
+import pytest
+
+from memorystore import native
+from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_USER, Part
+from memorystore.v1.window_pb2 import (
+    NOTE_CODE_NATIVE_NOT_READ,
+    NOTE_CODE_NOT_RENDERED,
+    REASONING_FILTER_NONE,
+)
+from memorystore_server.formats import KNOWN_FORMATS
+from memorystore_server.formats.first_release import FORMAT_NAMES
+from tests.support.api import assistant, call, refused, system, texts, user
+from tests.unit.formats import real_inputs as inputs
+from tests.unit.formats.providers import accepted
+
+
+def noted(answer, code):
+    return [note.sequence for note in answer.notes if note.code == code]
+
+
+@pytest.mark.parametrize(("format", "whole", "messages"), inputs.WHOLE_RESPONSES)
+def test_the_message_is_read_out_of_a_whole_response(api, format, whole, messages):
+    chat, message = api.chat(), native(format, whole)
+    assert not chat.append(user("When?"), message).notes
+    stored = chat.log()[1]
+    assert (stored.role, texts([stored])) == (ROLE_ASSISTANT, ["Nine."])
+    assert message.native.json in chat.page(format=format).rendered_json
+    for target in KNOWN_FORMATS:
+        for reasoning in 0, REASONING_FILTER_NONE:
+            rendered = chat.window(format=target, reasoning=reasoning).rendered_json
+            accepted(target, rendered)
+            assert (rendered.count("Nine."), "usage" in rendered) == (1, False)
+    window = chat.window(format=format)
+    assert list(json.loads(window.rendered_json).values())[-1][1:] == messages
+    assert [note.sequence for note in window.notes] == [2]
+
+
+@pytest.mark.parametrize("target", KNOWN_FORMATS)
+@pytest.mark.parametrize("source", [inputs.SEARCH_RESULT, inputs.DOCUMENT])
+def test_a_search_result_or_a_document_of_blocks_crosses_as_text(api, source, target):
+    own = native("anthropic", {"role": "user", "content": [source]})
+    chat = api.chat(own, assistant(call("a")), native("anthropic", inputs.in_result(source)))
+    rendered = chat.window(format=target).rendered_json
+    accepted(target, rendered)
+    assert [rendered.count(text) for text in ("Hours", "It opens at nine.", "Daily.")] == [2, 2, 2]
+
+
+@pytest.mark.parametrize("item", inputs.WITH_REASONING)
+def test_a_gateways_reasoning_is_noted_when_it_cannot_cross_and_is_filtered(api, item):
+    chat = api.chat(user("When?"), native("openai.chat", item))
+    assert "SECRET" in chat.window(format="openai.chat").rendered_json
+    crossed = chat.window(format="anthropic")
+    assert "SECRET" not in crossed.rendered_json
+    assert set(noted(crossed, NOTE_CODE_NOT_RENDERED)) == {2}
+    filtered = chat.window(format="openai.chat", reasoning=REASONING_FILTER_NONE)
+    assert "SECRET" not in str(filtered)
+    assert "Nine." in filtered.rendered_json
+
+
+@pytest.mark.parametrize(("format", "item"), inputs.MISLABELLED)
+def test_a_message_of_another_format_is_stored_and_every_answer_says_so(api, format, item):
+    chat, message = api.chat(), native(format, item)
+    written = chat.append(system("S"), user("When?"), message)
+    assert noted(written, NOTE_CODE_NATIVE_NOT_READ) == [2]
+    assert "messages[2]" in written.notes[0].text
+    assert noted(chat.edit(2, message), NOTE_CODE_NATIVE_NOT_READ) == [2]
+    assert chat.log()[1].native == message.native
+    for target in KNOWN_FORMATS:
+        window = chat.window(format=target)
+        accepted(target, window.rendered_json)
+        assert noted(window, NOTE_CODE_NATIVE_NOT_READ) == [2]
+
+
+@pytest.mark.parametrize("format", sorted(set(KNOWN_FORMATS) - FORMAT_NAMES))
+def test_in_the_later_formats_a_callers_own_parts_are_kept(api, format):
+    message = native(format, inputs.UI_MESSAGE)
+    message.MergeFrom(user("My own words"))
+    chat = api.chat()
+    assert not chat.append(message).notes
+    assert (chat.log()[0].role, chat.log()[0].parts) == (ROLE_USER, [Part(text="My own words")])
+    for target in KNOWN_FORMATS:
+        rendered = chat.window(format=target).rendered_json
+        accepted(target, rendered)
+        assert "My own words" in rendered
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"provider": "acme", "format": "anthropic"},
+        {"provider": "mistral", "format": "gemini"},
+        {"provider": "deepseek"},
+    ],
+)
+def test_a_provider_must_be_known_and_take_the_format(api, options):
+    with refused("INVALID_FIELD", "window_options.provider"):
+        api.chat().window(**options)
