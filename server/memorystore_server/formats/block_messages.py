@@ -15,7 +15,7 @@ from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_DEVELOPER, ROLE_USER
 from .history import NO_CONTENT, Entry, History
 from .jsontext import json_array
 
-_OPENING_USER_TEXT = "[the conversation begins]"
+OPENING_USER_TEXT = "[the conversation begins]"
 
 # A block's rank and its JSON. The blocks of a message are sorted by rank, and blocks of equal rank
 # keep their order. Tool results have small ranks, so they come first. Other content has
@@ -52,7 +52,7 @@ def _messages(history: History, syntax: MessageSyntax) -> Iterator[str]:
     entries = [entry for entry in history.entries if entry.native or converted[entry]]
     if history.is_window and entries and entries[0].role == ROLE_ASSISTANT:
         history.note_adapted(entries[0], "a user message was put first")
-        yield _message(ROLE_USER, [(CONTENT_RANK, syntax.text_block(_OPENING_USER_TEXT))], syntax)
+        yield _message(ROLE_USER, [(CONTENT_RANK, syntax.text_block(OPENING_USER_TEXT))], syntax)
     for group in history.grouped(entries):
         if len(group) == 1 or not any(entry.calls or entry.results for entry in group):
             for entry in group:

@@ -64,11 +64,11 @@ _BLOCK_KINDS = ("text", "functionCall", "functionResponse", "inlineData", "fileD
 _BASE64 = re.compile(r"(?:[\w+/-]{4})*+(?:[\w+/-]{2}(?:==)?|[\w+/-]{3}=?)?", re.ASCII)
 # Gemini 3 refuses a step whose first tool call has no thought signature. Google documents this
 # value as the one to use for calls that another model made.
-_PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"
+PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"
 # Gemini requires the media type of a URL. If only its kind is known, the commonest type stands in.
 _COMMONEST_TYPES = {"image/*": "image/jpeg", "audio/*": "audio/mpeg", "video/*": "video/mp4"}
 # The URLs whose type Gemini knows without being told.
-_SELF_DESCRIBING_URL = re.compile(
+SELF_DESCRIBING_URL = re.compile(
     rf"{re.escape(media.GEMINI_FILES_URL)}|https://(?:(?:www\.|m\.)?youtube\.com|youtu\.be)/"
 )
 
@@ -262,7 +262,7 @@ def _missing_type(block: Object) -> str | None:
     if _block_kind(block) != "fileData" or not fields or _get_field(fields, "mimeType"):
         return None
     file = _read_media(fields).media
-    return None if _SELF_DESCRIBING_URL.match(file.uri) else _type_of_url(file)
+    return None if SELF_DESCRIBING_URL.match(file.uri) else type_of_url(file)
 
 
 def _with_type(block: Object, text: str) -> str:
@@ -285,7 +285,7 @@ def _prepare_steps(history: History) -> None:
         if len(group) == 1 and not (group[0].calls or group[0].results):
             continue
         first_call = next((call for entry in group for call in entry.calls), None)
-        if first_call and not _signature_json(first_call.stored.signature):
+        if first_call and not signature_json(first_call.stored.signature):
             _sign(first_call, history)
         for entry in group:
             if entry.results and not entry.native and (files := _result_media(entry, history)):
@@ -299,13 +299,13 @@ def _sign(call: Call, history: History) -> None:
     entry, how = call.entry, "a call got the signature for calls of other models"
     if not entry.native:
         history.note_adapted(entry, how)
-        call.stored = ToolCall(arguments=call.stored.arguments, signature=_PLACEHOLDER_SIGNATURE)
+        call.stored = ToolCall(arguments=call.stored.arguments, signature=PLACEHOLDER_SIGNATURE)
     elif history.is_window:
         blocks = list(_stored_blocks(entry.item, entry.native))
         at = next(at for at, (block, _) in enumerate(blocks) if _has_content(block, "functionCall"))
         texts = [text for _, text in blocks]
         key = _key_in(blocks[at][0], "thoughtSignature")
-        texts[at] = edit(texts[at], **{key: quote(_PLACEHOLDER_SIGNATURE)})
+        texts[at] = edit(texts[at], **{key: quote(PLACEHOLDER_SIGNATURE)})
         history.amend(entry, edit(entry.native, parts=json_array(texts)), how)
 
 
@@ -321,7 +321,7 @@ def _result_media(entry: Entry, history: History) -> list[Content]:
     return files
 
 
-def _signature_json(signature: str) -> str | None:
+def signature_json(signature: str) -> str | None:
     """Return a signature as JSON, or None if it is empty or not base64, which Gemini requires."""
     return quote_if_set(signature) if _BASE64.fullmatch(signature) else None
 
@@ -365,13 +365,13 @@ def _content_block(content: Content, entry: Entry, history: History) -> str | No
         arguments = history.arguments_object(content)
         call = json_object(id=quote_if_set(content.id), name=quote(content.name), args=arguments)
         return json_object(
-            functionCall=call, thoughtSignature=_signature_json(content.stored.signature)
+            functionCall=call, thoughtSignature=signature_json(content.stored.signature)
         )
     if isinstance(content, Media):
         return _media_block(content, entry, history) if _can_carry(content) else None
-    if content.provider != PROVIDER or not (content.text or _signature_json(content.signature)):
+    if content.provider != PROVIDER or not (content.text or signature_json(content.signature)):
         return None
-    signature = _signature_json(content.signature)
+    signature = signature_json(content.signature)
     return json_object(text=quote(content.text), thought="true", thoughtSignature=signature)
 
 
@@ -402,12 +402,12 @@ def _can_carry(file: Media) -> bool:
     )
 
 
-def _type_of_url(file: Media) -> str:
+def type_of_url(file: Media) -> str:
     """Return the media type of a URL or, if it is unknown, the likeliest one."""
     kind = media.type_of(file)
     if kind and not kind.endswith("*"):
         return kind
-    is_video = _SELF_DESCRIBING_URL.match(file.uri) and media.public_url(file)
+    is_video = SELF_DESCRIBING_URL.match(file.uri) and media.public_url(file)
     return _COMMONEST_TYPES.get("video/*" if is_video else kind, media.PDF)
 
 
@@ -416,7 +416,7 @@ def _media_block(file: Media, entry: Entry, history: History) -> str:
         kind = _mime_type_json(file)
         if not kind and not file.uri.startswith(media.GEMINI_FILES_URL):
             history.note_adapted(entry, "a URL's media type was guessed")
-            kind = quote(_type_of_url(file))
+            kind = quote(type_of_url(file))
         return json_object(fileData=json_object(mimeType=kind, fileUri=quote(file.uri)))
     data = quote(media.encode(file))
     return json_object(inlineData=json_object(mimeType=_mime_type_json(file), data=data))
