@@ -9,7 +9,6 @@ functions.
 from memorystore.v1.message_pb2 import (
     ROLE_ASSISTANT,
     ROLE_DEVELOPER,
-    ROLE_SYSTEM,
     ROLE_TOOL,
     ROLE_USER,
     Part,
@@ -26,11 +25,11 @@ from .interactions_steps import (
     INPUT_STEPS,
     MESSAGE_STEPS,
     is_block_list,
-    is_turn,
     pieces,
     read_media,
     steps_from_blocks,
     steps_in,
+    turn_role,
     type_of,
 )
 from .interactions_writing import write_request
@@ -50,14 +49,6 @@ _ROLE_BY_TYPE = {
     "function_result": ROLE_TOOL,
     # The API takes a content block by itself for the user's input.
     **dict.fromkeys(CONTENT_TYPES, ROLE_USER),
-}
-# A turn is the user's or the model's. One with another role is malformed, but its text is read.
-_TURN_ROLES = {
-    "user": ROLE_USER,
-    "model": ROLE_ASSISTANT,
-    "assistant": ROLE_ASSISTANT,
-    "system": ROLE_SYSTEM,
-    "developer": ROLE_DEVELOPER,
 }
 # The types of item in OpenAI's Responses API, whose `input` looks much like this one.
 _FOREIGN_TYPES = ("message", "reasoning", "function_call_output")
@@ -101,9 +92,7 @@ def is_malformed(item: Object) -> bool:
 
 
 def role_of(item: Object) -> Role | None:
-    if is_turn(item):
-        return _TURN_ROLES.get(as_text(item.get("role")))
-    return _ROLE_BY_TYPE.get(type_of(item))
+    return turn_role(item) or _ROLE_BY_TYPE.get(type_of(item))
 
 
 def read(item: Object, text: str) -> list[Part]:
@@ -155,7 +144,7 @@ def has_format_only_content(item: Object) -> bool:
     blocks = as_objects(item.get("content"))
     return any(
         type_of(step) not in _ROLE_BY_TYPE or _holds_more_than_its_parts(step)
-        for step in (blocks if is_turn(item) else [item, *blocks])
+        for step in (blocks if turn_role(item) else [item, *blocks])
     )
 
 

@@ -11,7 +11,14 @@ results. It now refuses turns, and each of those blocks is a step of its own wit
 from collections.abc import Iterable
 from itertools import groupby
 
-from memorystore.v1.message_pb2 import Part
+from memorystore.v1.message_pb2 import (
+    ROLE_ASSISTANT,
+    ROLE_DEVELOPER,
+    ROLE_SYSTEM,
+    ROLE_USER,
+    Part,
+    Role,
+)
 
 from . import media
 from .jsontext import (
@@ -30,6 +37,14 @@ CONTENT_TYPES = ("text", *MEDIA_TYPES)
 # The steps that hold content blocks, and the steps that the model does not write.
 MESSAGE_STEPS = ("user_input", "model_output", "system_input")
 INPUT_STEPS = ("user_input", "system_input", "function_result")
+# A turn is the user's or the model's. One with another role is malformed, but its text is read.
+_TURN_ROLES = {
+    "user": ROLE_USER,
+    "model": ROLE_ASSISTANT,
+    "assistant": ROLE_ASSISTANT,
+    "system": ROLE_SYSTEM,
+    "developer": ROLE_DEVELOPER,
+}
 
 # A step or a block, parsed and as JSON text.
 Piece = tuple[Object, str]
@@ -39,8 +54,9 @@ def type_of(piece: Object) -> str:
     return as_text(piece.get("type"))
 
 
-def is_turn(item: Object) -> bool:
-    return type_of(item) in ("", "message") and bool(as_text(item.get("role")))
+def turn_role(item: Object) -> Role | None:
+    """Return the role of a turn, or None if the item is not one."""
+    return _TURN_ROLES.get(as_text(item.get("role"))) if type_of(item) in ("", "message") else None
 
 
 def pieces(holder: Object, text: str, key: str) -> list[Piece]:
@@ -64,8 +80,8 @@ def steps_in(item: Object, text: str) -> list[Piece]:
     kind, content = type_of(item), item.get("content")
     if kind in CONTENT_TYPES:
         return [message_step("user_input", [(item, text)])]
-    if is_turn(item):
-        kind = "model_output" if item["role"] in ("model", "assistant") else "user_input"
+    if role := turn_role(item):
+        kind = "model_output" if role == ROLE_ASSISTANT else "user_input"
     elif kind not in MESSAGE_STEPS or not (
         isinstance(content, str) or any(map(_is_step, as_objects(content)))
     ):
