@@ -14,8 +14,11 @@ const client = new MemoryStoreClient();
 const { window } = await client.appendMessages({
   conversationId: "typescript-example",
   owner: "alice",
+  // Without this, only the last system message of a history would be stored.
+  keepSystemMessages: true,
   messages: [
     systemMessage("You are a travel assistant."),
+    systemMessage("Give temperatures in Celsius."),
     userMessage("What is the weather in Oslo?"),
     toolCallMessage("call_1", "weather", '{"city":"Oslo"}'),
     toolResultMessage("call_1", "weather", "12 C and clear"),

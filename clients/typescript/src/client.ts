@@ -5,6 +5,8 @@ import { type CallOptions, type ClientOptions, configure } from "./options.js";
 import { pages } from "./paging.js";
 import type { Request, Stub } from "./stub.js";
 import { FIRST_PAUSE_MS, Transport } from "./transport.js";
+import { warnOfNotes } from "./warnings.js";
+import { windowBytes, withMaxBytes } from "./window-size.js";
 
 /**
  * A connection to a MemoryStore server, made on the first call.
@@ -12,12 +14,19 @@ import { FIRST_PAUSE_MS, Transport } from "./transport.js";
  * A call is repeated while the server is unavailable, until its timeout. A write without a
  * `requestId` gets a random one. Every attempt carries the same id, so the server applies the write
  * once. Calls fail with a `MemoryStoreError`.
+ *
+ * A window whose `maxBytes` is unset may be as large as the client can receive. A request that
+ * needs a feature which the server lacks is not sent, and fails with SERVER_LACKS_FEATURE. Each
+ * note in a write's response is emitted as a process warning, named MemoryStoreWarning.
  */
 export class MemoryStoreClient {
   readonly #transport: Transport;
+  readonly #windowBytes: number;
 
   constructor(options: ClientOptions = {}) {
-    this.#transport = new Transport(configure(options));
+    const config = configure(options);
+    this.#transport = new Transport(config);
+    this.#windowBytes = windowBytes(config.channelOptions);
   }
 
   /** The server's `host:port`. */
@@ -25,7 +34,7 @@ export class MemoryStoreClient {
     return this.#transport.address;
   }
 
-  /** The grpc-js client underneath. It sends the token, but has no deadline or retries. */
+  /** The grpc-js client underneath. It sends the token, but has no deadline, retries or checks. */
   get stub(): Stub {
     return this.#transport.stub;
   }
@@ -37,12 +46,13 @@ export class MemoryStoreClient {
 
   /** Adds messages to the end of the log. With `windowOptions` it also returns the new window. */
   appendMessages(request: Request<"appendMessages">, options?: CallOptions) {
-    return this.#transport.unary("appendMessages", withRequestId(request), options);
+    const sized = request.windowOptions ? withMaxBytes(request, this.#windowBytes) : request;
+    return this.#transport.unary("appendMessages", withRequestId(sized), options).then(warnOfNotes);
   }
 
   /** Returns what to send to the model. */
   getWindow(request: Request<"getWindow">, options?: CallOptions) {
-    return this.#transport.unary("getWindow", request, options);
+    return this.#transport.unary("getWindow", withMaxBytes(request, this.#windowBytes), options);
   }
 
   /** Returns one page of the raw log. {@link messages} walks all pages. */
@@ -52,12 +62,16 @@ export class MemoryStoreClient {
 
   /** Edits or redacts one message in place. */
   updateMessage(request: Request<"updateMessage">, options?: CallOptions) {
-    return this.#transport.unary("updateMessage", withRequestId(request), options);
+    return this.#transport
+      .unary("updateMessage", withRequestId(request), options)
+      .then(warnOfNotes);
   }
 
   /** Replaces the whole content, or all that follows a sequence. */
   replaceMessages(request: Request<"replaceMessages">, options?: CallOptions) {
-    return this.#transport.unary("replaceMessages", withRequestId(request), options);
+    return this.#transport
+      .unary("replaceMessages", withRequestId(request), options)
+      .then(warnOfNotes);
   }
 
   /** Removes messages from the log, or the system message, or the summary. */
@@ -103,6 +117,14 @@ export class MemoryStoreClient {
   /** Removes every conversation of an owner. */
   eraseOwner(request: Request<"eraseOwner">, options?: CallOptions) {
     return this.#transport.unary("eraseOwner", request, options);
+  }
+
+  /**
+   * Returns the server's version and features, and what the credential may do. A server that is
+   * older than this RPC answers UNIMPLEMENTED.
+   */
+  getServerInfo(request: Request<"getServerInfo"> = {}, options?: CallOptions) {
+    return this.#transport.unary("getServerInfo", request, options);
   }
 
   /** Walks the raw log, fetching pages as they are needed. */

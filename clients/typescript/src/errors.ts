@@ -5,7 +5,10 @@ import { status as Code, type ServiceError } from "@grpc/grpc-js";
 
 export { Code };
 
-/** Why the server refused a call. A later server may give others. */
+/**
+ * Why a call was refused. A later server may give others. SERVER_LACKS_FEATURE is the client's own:
+ * the request sets a field that the server is too old to know, and would ignore.
+ */
 export type Reason =
   | "INVALID_FIELD"
   | "LIMIT_EXCEEDED"
@@ -20,7 +23,8 @@ export type Reason =
   | "NOT_ALLOWED"
   | "STORAGE_FULL"
   | "OVERLOADED"
-  | "STORAGE_UNAVAILABLE";
+  | "STORAGE_UNAVAILABLE"
+  | "SERVER_LACKS_FEATURE";
 
 /** A failed call. */
 export class MemoryStoreError extends Error {
@@ -29,7 +33,7 @@ export class MemoryStoreError extends Error {
   readonly address: string;
   /** The gRPC code: UNAVAILABLE, not DEADLINE_EXCEEDED, if the server was down to the end. */
   readonly code: Code;
-  /** Undefined if the error is not the server's own. */
+  /** Undefined if the error is gRPC's own, such as a timeout. */
   readonly reason: Reason | undefined;
 
   constructor(

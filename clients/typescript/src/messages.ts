@@ -6,45 +6,61 @@ import {
   type PartSchema,
   Role,
 } from "./gen/memorystore/v1/message_pb.js";
+import { toJson } from "./json.js";
 
-/** A system message. Appending it replaces the conversation's present one. */
+// Text that was cut in the middle of an emoji ends in half a surrogate pair, which UTF-8 cannot
+// hold. These functions replace such a half by U+FFFD.
+
+/**
+ * A system message. Appending it replaces the conversation's present one, unless the request sets
+ * `keepSystemMessages`.
+ */
 export function systemMessage(text: string): ChatMessage {
-  return message(Role.SYSTEM, { case: "text", value: text });
+  return message(Role.SYSTEM, textKind(text));
 }
 
 /** A person's text message. */
 export function userMessage(text: string): ChatMessage {
-  return message(Role.USER, { case: "text", value: text });
+  return message(Role.USER, textKind(text));
 }
 
 /** A model's text message. */
 export function assistantMessage(text: string): ChatMessage {
-  return message(Role.ASSISTANT, { case: "text", value: text });
+  return message(Role.ASSISTANT, textKind(text));
 }
 
 /** A model's request to run a tool. */
 export function toolCallMessage(id: string, name: string, args: string): ChatMessage {
-  return message(Role.ASSISTANT, { case: "toolCall", value: { id, name, arguments: args } });
+  const value = { id: mend(id), name: mend(name), arguments: mend(args) };
+  return message(Role.ASSISTANT, { case: "toolCall", value });
 }
 
 /** A tool's answer to the call with this id. */
 export function toolResultMessage(callId: string, name: string, text: string): ChatMessage {
   return message(Role.TOOL, {
     case: "toolResult",
-    value: { callId, name, parts: [{ kind: { case: "text", value: text } }] },
+    value: { callId: mend(callId), name: mend(name), parts: [{ kind: textKind(text) }] },
   });
 }
 
 /**
- * One message as a provider wrote it, from which the server fills in role and parts. JSON text is
- * kept byte for byte; an object is serialised.
+ * One message, or a model's whole response, as a provider wrote it. The server fills in role and
+ * parts. JSON text is kept byte for byte. An SDK's object is serialised, with bytes as base64 and a
+ * URL as its text.
  */
 export function nativeMessage(
-  format: "openai.chat" | "openai.responses" | "anthropic" | "gemini",
+  format:
+    | "openai.chat"
+    | "openai.responses"
+    | "anthropic"
+    | "gemini"
+    | "gemini.interactions"
+    | "bedrock.converse"
+    | "vercel.ai",
   json: string | object,
 ): ChatMessage {
   return create(ChatMessageSchema, {
-    native: { format, json: typeof json === "string" ? json : JSON.stringify(json) },
+    native: { format, json: typeof json === "string" ? mend(json) : toJson(json) },
   });
 }
 
@@ -55,4 +71,13 @@ export function textOf({ parts }: { parts: Part[] }): string {
 
 function message(role: Role, kind: MessageInitShape<typeof PartSchema>["kind"]): ChatMessage {
   return create(ChatMessageSchema, { role, parts: [{ kind }] });
+}
+
+function textKind(text: string) {
+  return { case: "text" as const, value: mend(text) };
+}
+
+// A caller without types may leave an argument out, such as a tool's name.
+function mend(text: string): string {
+  return typeof text === "string" ? text.toWellFormed() : text;
 }

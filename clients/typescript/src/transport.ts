@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Code, hasCode, MemoryStoreError, translate } from "./errors.js";
+import { Features, featuresNeededBy } from "./features.js";
 import { MemoryStore } from "./gen/memorystore/v1/memory_store_pb.js";
 import { type CallOptions, type Config, checkTimeout } from "./options.js";
 import {
@@ -13,6 +14,7 @@ import {
 
 export const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1000;
+const NAME_FIELDS = ["conversationId", "sourceConversationId", "owner"];
 
 /** Makes gRPC calls with a deadline, retries, cancellation and typed errors. */
 export class Transport {
@@ -21,11 +23,13 @@ export class Transport {
   closed = false;
   readonly #timeoutMs: number;
   readonly #calls = new Set<AbortController>();
+  readonly #features: Features;
 
   constructor(config: Config) {
     this.stub = createStub(config);
     this.address = config.address;
     this.#timeoutMs = config.timeoutMs;
+    this.#features = new Features(config.address);
   }
 
   close(): void {
@@ -34,19 +38,23 @@ export class Transport {
     this.stub.close();
   }
 
+  /** Makes a unary call. The check of the server's features shares its timeout and retries. */
   async unary<Name extends MethodName>(
     name: Name,
     request: Request<Name>,
     options: CallOptions = {},
   ): Promise<Response<Name>> {
-    const wire = encode(name, request);
+    const wire = this.#encode(name, request);
+    const needed = featuresNeededBy(request);
     const call = this.#begin(options);
-    const attempt = (deadline: number) =>
-      new Promise<Response<Name>>((resolve, reject) => {
-        call.attempt = this.stub.makeUnaryRequest(...wire, { deadline }, (error, response) =>
-          error ? reject(error) : resolve(response as Response<Name>),
-        );
-      });
+    const attempt = async (deadline: number) => {
+      if (needed.length > 0) {
+        const ask = () =>
+          this.#send<"getServerInfo">(call, this.#encode("getServerInfo", {}), deadline);
+        await this.#features.require(needed, ask);
+      }
+      return this.#send<Name>(call, wire, deadline);
+    };
     return this.#retry(call, attempt).finally(call.release);
   }
 
@@ -56,7 +64,7 @@ export class Transport {
     request: Request<Name>,
     options: CallOptions = {},
   ): AsyncGenerator<Response<Name>, void> {
-    const wire = encode(name, request);
+    const wire = this.#encode(name, request);
     const call = this.#begin(options);
     const { signal } = call.controller;
     try {
@@ -77,6 +85,31 @@ export class Transport {
       call.attempt?.cancel();
       call.release();
     }
+  }
+
+  #encode(name: MethodName, request: object): Wire {
+    // Encoding would turn half a surrogate pair into U+FFFD, and so make two names the same.
+    for (const field of NAME_FIELDS) {
+      const value: unknown = Reflect.get(request, field);
+      if (typeof value === "string" && !value.isWellFormed()) {
+        throw new MemoryStoreError(`${field} holds half of a surrogate pair`, {
+          address: this.address,
+          code: Code.INVALID_ARGUMENT,
+          reason: "INVALID_FIELD",
+        });
+      }
+    }
+    return encode(name, request);
+  }
+
+  /** Makes one attempt at a unary call. */
+  #send<Name extends MethodName>(call: Call, wire: Wire, deadline: number) {
+    return new Promise<Response<Name>>((resolve, reject) => {
+      call.controller.signal.throwIfAborted();
+      call.attempt = this.stub.makeUnaryRequest(...wire, { deadline }, (error, response) =>
+        error ? reject(translate(error, this.address)) : resolve(response as Response<Name>),
+      );
+    });
   }
 
   #begin({ signal, timeoutMs = this.#timeoutMs }: CallOptions): Call {
@@ -151,6 +184,8 @@ interface Call {
   attempt?: { cancel(): void };
   release(): void;
 }
+
+type Wire = ReturnType<typeof encode>;
 
 /** Encodes once, so that every attempt sends the same bytes even if the caller's object changes. */
 function encode(name: MethodName, request: object) {

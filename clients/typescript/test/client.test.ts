@@ -5,12 +5,14 @@ import { create } from "@bufbuild/protobuf";
 import {
   ChatMessageSchema,
   Code,
+  GetWindowRequestSchema,
   MemoryStore,
   nativeMessage,
   Role,
+  systemMessage,
   userMessage,
 } from "@memorystore/client";
-import { collect, connect, fails, logOf, say, startServer, texts } from "./harness.js";
+import { collect, connect, fails, logOf, say, startServer, texts, warningsOf } from "./harness.js";
 
 const { address } = await startServer({ after });
 const client = connect({ after }, address);
@@ -100,6 +102,61 @@ test("5 MB of media and odd text come back the same", async () => {
   const [got] = await collect(client.messages({ conversationId: "media" }));
   assert.deepEqual(got, { ...sent, sequence: 1n, createTime: got?.createTime });
   assert.deepEqual(Object.keys(got.metadata), ["__proto__"]);
+});
+
+test("each note on a write is one warning", async (t) => {
+  const warnings = warningsOf(t);
+  const conversationId = "notes";
+  const messages = [systemMessage("a"), systemMessage("b"), userMessage("c")];
+  const message = nativeMessage("openai.chat", {
+    role: "user",
+    parts: [{ type: "text", text: "hi" }],
+  });
+  await client.replaceMessages({ conversationId, messages });
+  await client.appendMessages({ conversationId, messages });
+  await client.updateMessage({ conversationId, sequence: 1n, message });
+  await client.appendMessages(say(conversationId, "d"));
+  assert.deepEqual(
+    warnings.map((warning) => warning.split(" ")[1]),
+    ["SYSTEM_MESSAGE_REPLACED", "SYSTEM_MESSAGE_REPLACED", "NATIVE_NOT_READ"],
+  );
+  assert.match(warnings[0] ?? "", /^MemoryStoreWarning .*"notes".*keep_system_messages/);
+});
+
+test("a window is as large as the client can receive", async (t) => {
+  const id = Object.freeze({ conversationId: "large" });
+  await client.appendMessages(say("large", ...Array(5).fill("x".repeat(1_000_000))));
+  const size = async (call: Promise<{ window?: { messages: unknown[] } }>) =>
+    (await call).window?.messages.length;
+
+  assert.equal(await size(client.getWindow(id)), 5);
+  const made = create(GetWindowRequestSchema, id);
+  assert.equal(await size(client.getWindow(made)), 5);
+  assert.equal(made.windowOptions, undefined);
+  const windowOptions = Object.freeze({ maxTurns: 4 });
+  assert.equal(await size(client.appendMessages({ ...id, windowOptions })), 4);
+  assert.equal(await size(client.appendMessages(id)), undefined);
+  assert.equal(await size(client.getWindow({ ...id, windowOptions: { maxBytes: 0 } })), 1);
+
+  for (const [limit, expected] of [
+    [3_000_000, 2],
+    [-1, 5],
+    [undefined, 3],
+  ]) {
+    const channelOptions = { "grpc.max_receive_message_length": limit };
+    assert.equal(await size(connect(t, address, { channelOptions }).getWindow(id)), expected);
+  }
+});
+
+test("an id or an owner with half a surrogate pair is refused", async () => {
+  const refused = (call: Promise<unknown>, field: string) =>
+    fails(call, Code.INVALID_ARGUMENT, "INVALID_FIELD", field);
+  const cut = "cut \ud83d";
+  await refused(client.appendMessages(say(cut, "a")), "conversationId");
+  await refused(client.eraseOwner({ owner: cut }), "owner");
+  await refused(collect(client.watchConversation({ conversationId: cut })), "conversationId");
+  const fork = { conversationId: "c", sourceConversationId: cut };
+  await refused(client.forkConversation(fork), "sourceConversationId");
 });
 
 test("64-bit numbers stay exact", async () => {

@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import net from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 import {
   type ChatMessage,
   type ClientOptions,
@@ -35,14 +37,27 @@ export function temporaryDirectory(): string {
 }
 
 /** A real `memorystore serve` that keeps its address and database across restarts. */
-export async function startServer(scope: Scope, ...flags: string[]) {
+export function startServer(scope: Scope, ...flags: string[]) {
+  return startCommand(scope, "memorystore", flags);
+}
+
+/** The server of the first release, which has no GetServerInfo. It comes from the git history. */
+export function startFirstRelease(scope: Scope) {
+  const script =
+    "from tests.support.release import *; print(released_server(releases()[0]).command)";
+  const cwd = fileURLToPath(new URL("../../../..", import.meta.url));
+  return startCommand(scope, String(execFileSync("python", ["-c", script], { cwd })).trim(), []);
+}
+
+async function startCommand(scope: Scope, command: string, flags: string[]) {
   const address = await unusedAddress();
   const db = join(temporaryDirectory(), "test.db");
   let child: ChildProcess;
   const server = {
     address,
+    command,
     async start() {
-      child = spawn("memorystore", ["serve", "--listen", address, "--db", db, ...flags], {
+      child = spawn(server.command, ["serve", "--listen", address, "--db", db, ...flags], {
         stdio: ["ignore", "ignore", "inherit"],
       });
       await once(child, "spawn");
@@ -150,6 +165,15 @@ export async function fails(call: Promise<unknown>, code: Code, ...words: string
   assert.equal(error.code, code, error.message);
   for (const word of words) assert.ok(error.message.includes(word), error.message);
   return error;
+}
+
+/** Collects the process warnings of a test, each as "name code message", and prints none. */
+export function warningsOf(t: TestContext): string[] {
+  const warnings: string[] = [];
+  t.mock.method(process, "emitWarning", (message: string, options: NodeJS.EmitWarningOptions) => {
+    warnings.push(`${options.type} ${options.code} ${message}`);
+  });
+  return warnings;
 }
 
 export async function eventually(holds: () => Promise<boolean>): Promise<void> {

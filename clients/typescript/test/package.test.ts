@@ -26,7 +26,7 @@ test("the example compiles and runs in a fresh project, from the packed tarball"
   const { messages } = JSON.parse(run("node", "chat.js"));
   assert.deepEqual(
     messages.map(({ role }: { role: string }) => role),
-    ["system", "user", "assistant", "tool", "assistant"],
+    ["system", "developer", "user", "assistant", "tool", "assistant"],
   );
 
   const listExports =

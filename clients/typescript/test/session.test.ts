@@ -1,67 +1,18 @@
 import assert from "node:assert/strict";
-import { randomBytes, randomUUID } from "node:crypto";
-import { after, test } from "node:test";
+import { randomBytes } from "node:crypto";
+import { test } from "node:test";
 import * as store from "@memorystore/client";
 import {
-  MemoryStoreSession,
-  type MemoryStoreSessionOptions,
-} from "@memorystore/client/openai-agents";
-import {
-  Agent,
   type AgentInputItem,
   MemorySession,
-  type Model,
-  OpenAIResponsesModel,
   protocol,
   RunState,
   run,
   type Session,
-  setTracingDisabled,
-  tool,
 } from "@openai/agents";
-import { assistantMessage, functionCall, ScriptedModel } from "@openai/agents/testing";
-import { z } from "zod";
-import { collect, connect, fails, logOf, say, startServer } from "./harness.js";
-
-setTracingDisabled(true);
-const client = connect({ after }, (await startServer({ after })).address);
-
-function open(options: Partial<MemoryStoreSessionOptions> = {}) {
-  const conversationId = options.sessionId ?? randomUUID();
-  const session = new MemoryStoreSession({ client, sessionId: conversationId, ...options });
-  return { session, conversationId, log: () => collect(client.messages({ conversationId })) };
-}
-
-function agentOn(model: Model, needsApproval = false) {
-  const weather = tool({
-    name: "weather",
-    description: "The weather in a city",
-    parameters: z.object({ city: z.string() }),
-    needsApproval,
-    execute: ({ city }) => `12 C in ${city}`,
-  });
-  return new Agent({ name: "guide", model, tools: [weather] });
-}
-
-const callWeather = functionCall("weather", { city: "Oslo" }, { callId: "c1" });
-const user = (content: string): AgentInputItem => ({ role: "user", content });
-const asJson = (value: unknown) => JSON.parse(JSON.stringify(value));
-
-/** The Responses request that the SDK's real OpenAI model makes of a session's history. */
-async function responsesInput(session: Session): Promise<Record<string, unknown>[]> {
-  let input: Record<string, unknown>[] = [];
-  const create = async (request: { input: typeof input }) => {
-    input = asJson(request.input);
-    const content = [{ type: "output_text", text: "ok" }];
-    return {
-      id: "r",
-      output: [{ type: "message", id: "m", role: "assistant", status: "completed", content }],
-    };
-  };
-  const openai = { responses: { create } } as never;
-  await run(agentOn(new OpenAIResponsesModel(openai, "scripted")), "next", { session });
-  return input.slice(0, -1);
-}
+import { assistantMessage, ScriptedModel } from "@openai/agents/testing";
+import { agentOn, asJson, callWeather, client, open, responsesInput, user } from "./agents.js";
+import { connect, fails, logOf, say, startFirstRelease } from "./harness.js";
 
 test("runs with a tool call see what the SDK's own session shows them", async () => {
   const converse = async (session: Session) => {
@@ -153,7 +104,7 @@ test("items of every shape come back the same", async () => {
   };
   const items: AgentInputItem[] = [
     { role: "system", content: "stays in the log" },
-    user("\0🦀 \ud800"),
+    user("\0🦀 \\ud800"),
     {
       role: "user",
       content: [
@@ -188,7 +139,67 @@ test("items of every shape come back the same", async () => {
   assert.deepEqual(items, sent);
   assert.deepEqual(await session.getItems(), sent);
   assert.deepEqual(await session.getItems(2), sent.slice(-2));
-  assert.deepEqual(await session.getItems(0), []);
+});
+
+test("a limit means what it does in the SDK's own session", async () => {
+  const items = ["a", "b", "c"].map(user);
+  const own = new MemorySession({ initialItems: items });
+  const { session } = open({ windowOptions: { maxTurns: 1 } });
+  await session.addItems(items);
+  for (const limit of [-1, 0, 1, 3, 4, Number.POSITIVE_INFINITY]) {
+    assert.deepEqual(await session.getItems(limit), await own.getItems(limit));
+  }
+});
+
+test("half a surrogate pair becomes U+FFFD, also in what the first release stored", async () => {
+  const { session, conversationId } = open();
+  const cut = user("cut \ud83d");
+  const native = { format: "openai.agents.js", json: JSON.stringify(cut) };
+  const old = { role: store.Role.USER, parts: store.userMessage("cut \ufffd").parts, native };
+  await client.appendMessages({ conversationId, messages: [old] });
+  await session.addItems([cut]);
+  const mended = user("cut \ufffd");
+  assert.deepEqual(await session.getItems(), [mended, mended]);
+  assert.deepEqual(session.prepareHistoryItemsForPersistenceComparison([cut]), [mended]);
+});
+
+test("an edit of a message's parts reaches the model", async () => {
+  const { session, conversationId, log } = open();
+  await session.addItems([user("to Oslo")]);
+  const [stored] = await log();
+  assert.ok(stored);
+  const message = { ...stored, parts: store.userMessage("to Bergen").parts };
+  await client.updateMessage({ conversationId, sequence: 1n, message });
+  assert.deepEqual(await responsesInput(session), [{ role: "user", content: "to Bergen" }]);
+});
+
+test("a photo stays in a window, and past the byte budget costs only itself", async () => {
+  const { session, conversationId: sessionId } = open({ windowOptions: { maxTokens: 100_000 } });
+  const image = `data:image/png;base64,${randomBytes(4 << 20).toString("base64")}`;
+  const text = { type: "input_text" as const, text: "Code 4711" };
+  const items: AgentInputItem[] = [
+    { role: "user", content: [text, { type: "input_image", image }] },
+    assistantMessage("Noted."),
+    user("Which code?"),
+  ];
+  await session.addItems(items);
+  assert.deepEqual(await session.getItems(), asJson(items));
+
+  const small = open({ sessionId, windowOptions: { maxBytes: 10_000 } }).session;
+  const content = [text, { type: "input_text", text: "[image left out]" }];
+  assert.deepEqual(
+    await small.getItems(),
+    asJson([{ type: "message", role: "user", content }, ...items.slice(1)]),
+  );
+});
+
+test("the session works with the first release's server", async (t) => {
+  const old = connect(t, (await startFirstRelease(t)).address);
+  const { session, conversationId } = open({ client: old, windowOptions: { maxTurns: 5 } });
+  const agent = agentOn(new ScriptedModel([[assistantMessage("b")], [assistantMessage("d")]]));
+  await run(agent, "a", { session });
+  await run(agent, "c", { session });
+  assert.equal(await logOf(old, conversationId), "a b c d");
 });
 
 test("5 MB of media is stored once, where other agents find it", async () => {

@@ -8,6 +8,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { protocol } from "@openai/agents";
 import { type Media, MediaSchema } from "../gen/memorystore/v1/message_pb.js";
+import { base64 } from "../json.js";
 
 export type Content =
   protocol.UserContent | protocol.AssistantContent | protocol.ToolCallOutputContent;
@@ -60,20 +61,28 @@ export function restoreMedia(content: Content, { source }: Media): void {
     place.holder[place.key] = value + base64(source.value);
 }
 
-/** Another writer's media as model input. Audio is left out: the SDK's Responses model throws. */
-export function toInput(media: Media): (protocol.InputImage | protocol.InputFile)[] {
+/** Another writer's media as model input. On audio the SDK's Responses model would throw. */
+export function toInput(media: Media): protocol.ToolCallStructuredOutput {
   const { mimeType, name, source } = media;
-  if (source.case === undefined || mimeType.startsWith("audio/")) return [];
+  if (source.case === undefined || mimeType.startsWith("audio/")) {
+    return { type: "input_text", text: placeholder(media) };
+  }
   const reference =
     source.case === "data"
       ? `data:${mimeType};base64,${base64(source.value)}`
       : source.case === "fileId"
         ? { id: source.value }
         : source.value;
-  if (mimeType.startsWith("image/")) return [{ type: "input_image", image: reference }];
+  if (mimeType.startsWith("image/")) return { type: "input_image", image: reference };
   if (source.case === "data")
-    return [{ type: "input_file", file: reference, filename: name || "file" }];
-  return [{ type: "input_file", file: source.case === "uri" ? { url: source.value } : reference }];
+    return { type: "input_file", file: reference, filename: name || "file" };
+  return { type: "input_file", file: source.case === "uri" ? { url: source.value } : reference };
+}
+
+/** The text that stands for media which the model cannot be given. A window has the same words. */
+export function placeholder({ mimeType, name }: Media): string {
+  const what = /^(image|audio|video)\//.exec(mimeType)?.[1] ?? "file";
+  return name ? `[${what} left out: ${name}]` : `[${what} left out]`;
 }
 
 function defaultMimeType(content: Content): string {
@@ -81,8 +90,4 @@ function defaultMimeType(content: Content): string {
   if (content.type === "audio")
     return `audio/${content.format === "mp3" ? "mpeg" : (content.format ?? "*")}`;
   return "application/octet-stream";
-}
-
-export function base64(bytes: Uint8Array): string {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("base64");
 }

@@ -3,22 +3,26 @@
  * restored. `role` and `parts` hold its content in the form that other frameworks read.
  */
 
+import { isDeepStrictEqual } from "node:util";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { AgentInputItem } from "@openai/agents";
 import {
   type ChatMessage,
   ChatMessageSchema,
+  type Part,
   type PartSchema,
   Role,
 } from "../gen/memorystore/v1/message_pb.js";
-import { base64, type Content, restoreMedia, takeMedia } from "./media.js";
+import { mendJson, toJson } from "../json.js";
+import { type Content, restoreMedia, takeMedia } from "./media.js";
 
 const FORMAT = "openai.agents.js";
 
 type PartInit = MessageInitShape<typeof PartSchema>;
 
 export function toMessage(original: AgentInputItem): ChatMessage {
-  const item: AgentInputItem = JSON.parse(JSON.stringify(original, bytesAsBase64));
+  // Bytes become base64, which the SDK accepts wherever it accepts bytes.
+  const item: AgentInputItem = JSON.parse(toJson(original));
   // partsOf cuts inline media out of the copy, so it must run before the copy is serialised.
   const parts = partsOf(item);
   return create(ChatMessageSchema, {
@@ -28,16 +32,40 @@ export function toMessage(original: AgentInputItem): ChatMessage {
   });
 }
 
-/** The item that {@link toMessage} stored, or undefined for another writer's message. */
+/** The item that {@link toMessage} stored, or undefined if the message must be read from its parts. */
 export function ownItem({ native, parts }: ChatMessage): AgentInputItem | undefined {
   if (native?.format !== FORMAT) return undefined;
-  const item: AgentInputItem = JSON.parse(native.json);
+  const json = mendJson(native.json);
+  // The server does not read this format, so an edit of the parts can leave `native` behind.
+  const derived = create(ChatMessageSchema, { parts: partsOf(JSON.parse(json)) }).parts;
+  if (parts.length > 0 && !isDeepStrictEqual(wordsOf(parts), wordsOf(derived))) return undefined;
+  const item: AgentInputItem = JSON.parse(json);
   const contentParts = parts[0]?.kind.case === "toolResult" ? parts[0].kind.value.parts : parts;
   for (const [index, content] of contentsOf(item).entries()) {
     const kind = contentParts[index]?.kind;
     if (kind?.case === "media") restoreMedia(content, kind.value);
   }
   return item;
+}
+
+/** What the parts say, without their inline bytes, which the item does not hold. */
+function wordsOf(parts: Part[]): unknown[] {
+  return parts.map(({ kind }) => {
+    switch (kind.case) {
+      case "text":
+        return kind.value;
+      case "toolCall":
+        return [kind.value.id, kind.value.name, kind.value.arguments];
+      case "toolResult":
+        return [kind.value.callId, wordsOf(kind.value.parts)];
+      case "reasoning":
+        return [kind.value.text];
+      case "media":
+        return kind.value.source.case === "data" ? null : [kind.value.source.value];
+      default:
+        return null;
+    }
+  });
 }
 
 function roleOf(item: AgentInputItem): Role {
@@ -51,7 +79,8 @@ function partsOf(item: AgentInputItem): PartInit[] {
   const parts = contentsOf(item).map(toPart);
   switch (item.type) {
     case "function_call": {
-      const value = { id: item.callId, name: item.name, arguments: item.arguments };
+      const isAsync = item.providerData?.async === true;
+      const value = { id: item.callId, name: item.name, arguments: item.arguments, isAsync };
       return [{ kind: { case: "toolCall", value } }];
     }
     case "function_call_result": {
@@ -81,13 +110,4 @@ function toPart(content: Content): PartInit {
   if ("text" in content) return { kind: { case: "text", value: content.text } };
   if ("refusal" in content) return { kind: { case: "text", value: content.refusal } };
   return { kind: { case: "media", value: takeMedia(content) } };
-}
-
-/**
- * A JSON replacer that writes bytes as base64, which the SDK accepts wherever it accepts bytes. It
- * reads `this[key]` because a Buffer's toJSON has already turned `value` into a plain object.
- */
-function bytesAsBase64(this: Record<string, unknown>, key: string, value: unknown): unknown {
-  const original = this[key];
-  return original instanceof Uint8Array ? base64(original) : value;
 }

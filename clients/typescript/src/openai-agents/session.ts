@@ -1,14 +1,17 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AgentInputItem, Session } from "@openai/agents";
+import type { AgentInputItem, RunContext, RunContextAwareSession } from "@openai/agents";
 import type { MemoryStoreClient } from "../client.js";
 import { Code, hasCode, MemoryStoreError } from "../errors.js";
 import type { Conversation } from "../gen/memorystore/v1/conversation_pb.js";
 import type { ChatMessage } from "../gen/memorystore/v1/message_pb.js";
 import type { WindowOptionsSchema } from "../gen/memorystore/v1/window_pb.js";
+import { toJson } from "../json.js";
 import { userMessage } from "../messages.js";
 import { pages } from "../paging.js";
-import { ForeignReader, groupsOf } from "./foreign.js";
-import { ownItem, toMessage } from "./native.js";
+import { withComparableId, withSoundCalls } from "./calls.js";
+import { type Entry, ForeignReader, groupsOf } from "./foreign.js";
+import { WriteGuard } from "./guard.js";
+import { ownItem } from "./native.js";
 
 export interface MemoryStoreSessionOptions {
   /** The id of the conversation. */
@@ -20,14 +23,22 @@ export interface MemoryStoreSessionOptions {
   windowOptions?: MessageInitShape<typeof WindowOptionsSchema> | undefined;
 }
 
+interface History {
+  conversation: Conversation | undefined;
+  messages: ChatMessage[];
+}
+
 const MAX_PAGE_SIZE = 1000;
 
 /** The OpenAI Agents SDK's `Session`, on a conversation that other agents may share. */
-export class MemoryStoreSession implements Session {
+export class MemoryStoreSession implements RunContextAwareSession {
+  /** Makes the SDK pass each run's context, by which the session tells its runs apart. */
+  readonly acceptsRunContext = true;
   readonly #client: MemoryStoreClient;
   readonly #id: string;
   readonly #owner: string;
   readonly #windowOptions: MemoryStoreSessionOptions["windowOptions"];
+  readonly #guards = new WeakMap<object, WriteGuard>();
 
   constructor({ client, sessionId, owner = "", windowOptions }: MemoryStoreSessionOptions) {
     this.#client = client;
@@ -44,28 +55,24 @@ export class MemoryStoreSession implements Session {
    * Returns the history, oldest first. With a limit it returns exactly the newest items, never a
    * window, because the SDK compares them with the items that it wrote.
    */
-  async getItems(limit?: number): Promise<AgentInputItem[]> {
-    if (limit === undefined && this.#windowOptions) return this.#window();
-    const wanted = Math.floor(limit ?? Number.POSITIVE_INFINITY);
-    if (!(wanted > 0)) return [];
-    const messages = [];
-    let found = 0;
-    for await (const { message } of this.#newestFirst(Math.min(wanted, MAX_PAGE_SIZE))) {
-      messages.push(message);
-      if (limit !== undefined) found += toItems([message]).length;
-      if (found >= wanted) break;
-    }
-    return toItems(messages.reverse()).slice(-wanted);
+  async getItems(limit?: number, runContext?: RunContext): Promise<AgentInputItem[]> {
+    if (limit !== undefined) return this.#newest(Math.floor(limit ?? Number.POSITIVE_INFINITY));
+    const { conversation, messages } = await (this.#windowOptions ? this.#window() : this.#log());
+    this.#guard(runContext).noteRead(conversation);
+    return withSoundCalls(toEntries(messages));
   }
 
-  /** Appends all of the items or none. */
-  async addItems(items: AgentInputItem[]): Promise<void> {
-    if (items.length === 0) return;
-    await this.#client.appendMessages({
-      conversationId: this.#id,
-      owner: this.#owner,
-      messages: items.map(toMessage),
-    });
+  /**
+   * Appends all of the items or none. If they continue a conversation that has since been erased,
+   * been deleted or expired, it fails with CONVERSATION_NOT_FOUND.
+   */
+  async addItems(items: AgentInputItem[], runContext?: RunContext): Promise<void> {
+    if (items.length > 0) await this.#guard(runContext).append(items);
+  }
+
+  /** Undoes the session's own changes, for when the SDK compares the history with what it wrote. */
+  prepareHistoryItemsForPersistenceComparison(items: AgentInputItem[]): AgentInputItem[] {
+    return items.map((item) => withComparableId(JSON.parse(toJson(item))));
   }
 
   /**
@@ -73,8 +80,8 @@ export class MemoryStoreSession implements Session {
    * from the newest compaction item. Without this method the SDK would clear the conversation, and
    * other agents, which cannot read a compaction item, would lose the history.
    */
-  replaceHistoryWithCompaction(items: AgentInputItem[]): Promise<void> {
-    return this.addItems(items);
+  replaceHistoryWithCompaction(items: AgentInputItem[], runContext?: RunContext): Promise<void> {
+    return this.addItems(items, runContext);
   }
 
   async popItem(): Promise<AgentInputItem | undefined> {
@@ -92,9 +99,41 @@ export class MemoryStoreSession implements Session {
     const conversationId = this.#id;
     this.#checkOwner((await this.#client.getConversation({ conversationId })).conversation);
     await this.#client.removeMessages({ conversationId, target: { case: "log", value: true } });
+    this.#guard(undefined).noteClear();
   }
 
-  async #window(): Promise<AgentInputItem[]> {
+  #guard(runContext: RunContext | undefined): WriteGuard {
+    const key = runContext ?? this;
+    const target = { conversationId: this.#id, owner: this.#owner };
+    const guard =
+      this.#guards.get(key) ?? new WriteGuard(this.#client, target, { isRun: key !== this });
+    this.#guards.set(key, guard);
+    return guard;
+  }
+
+  async #newest(count: number): Promise<AgentInputItem[]> {
+    if (!(count > 0)) return [];
+    const messages = [];
+    let found = 0;
+    for await (const { message } of this.#newestFirst(Math.min(count, MAX_PAGE_SIZE))) {
+      messages.push(message);
+      found += toItems([message]).length;
+      if (found >= count) break;
+    }
+    return toItems(messages.reverse()).slice(-count);
+  }
+
+  async #log(): Promise<History> {
+    const messages = [];
+    let conversation: Conversation | undefined;
+    for await (const page of this.#pages(MAX_PAGE_SIZE)) {
+      conversation ??= page.conversation;
+      messages.push(...page.messages);
+    }
+    return { conversation, messages: messages.reverse() };
+  }
+
+  async #window(): Promise<History> {
     const { conversation, window } = await this.#client.getWindow({
       conversationId: this.#id,
       windowOptions: this.#windowOptions,
@@ -102,7 +141,7 @@ export class MemoryStoreSession implements Session {
     this.#checkOwner(conversation);
     const summary = window?.summary && summaryMessage(window.summary.text);
     const messages = [window?.systemMessage, summary, ...(window?.messages ?? [])];
-    return toItems(messages.filter((message) => message !== undefined));
+    return { conversation, messages: messages.filter((message) => message !== undefined) };
   }
 
   async #popUnlessChanged(): Promise<AgentInputItem | undefined> {
@@ -124,12 +163,18 @@ export class MemoryStoreSession implements Session {
 
   /** Yields the messages newest first, each with the conversation's etag from the first page. */
   async *#newestFirst(pageSize: number) {
-    const request = { conversationId: this.#id, newestFirst: true, pageSize };
     let etag: string | undefined;
-    for await (const page of pages(request, (next) => this.#client.listMessages(next))) {
-      this.#checkOwner(page.conversation);
+    for await (const page of this.#pages(pageSize)) {
       etag ??= page.conversation?.etag;
       for (const message of page.messages) yield { message, etag };
+    }
+  }
+
+  async *#pages(pageSize: number) {
+    const request = { conversationId: this.#id, newestFirst: true, pageSize };
+    for await (const page of pages(request, (next) => this.#client.listMessages(next))) {
+      this.#checkOwner(page.conversation);
+      yield page;
     }
   }
 
@@ -145,9 +190,16 @@ export class MemoryStoreSession implements Session {
   }
 }
 
-function toItems(messages: ChatMessage[]): AgentInputItem[] {
+function toEntries(messages: ChatMessage[]): Entry[] {
   const foreign = new ForeignReader();
-  return messages.flatMap((message) => ownItem(message) ?? foreign.itemsOf(message));
+  return messages.flatMap((message) => {
+    const item = ownItem(message);
+    return item ? { item, sequence: message.sequence } : foreign.entriesOf(message);
+  });
+}
+
+function toItems(messages: ChatMessage[]): AgentInputItem[] {
+  return toEntries(messages).map(({ item }) => item);
 }
 
 /**

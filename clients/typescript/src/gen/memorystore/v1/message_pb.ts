@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file memorystore/v1/message.proto.
  */
 export const file_memorystore_v1_message: GenFile = /*@__PURE__*/
-  fileDesc("ChxtZW1vcnlzdG9yZS92MS9tZXNzYWdlLnByb3RvEg5tZW1vcnlzdG9yZS52MSKYAwoLQ2hhdE1lc3NhZ2USEAoIc2VxdWVuY2UYASABKAMSCgoCaWQYAiABKAkSIgoEcm9sZRgDIAEoDjIULm1lbW9yeXN0b3JlLnYxLlJvbGUSIwoFcGFydHMYBCADKAsyFC5tZW1vcnlzdG9yZS52MS5QYXJ0EgwKBG5hbWUYBSABKAkSOwoIbWV0YWRhdGEYBiADKAsyKS5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZS5NZXRhZGF0YUVudHJ5EjQKC2NyZWF0ZV90aW1lGAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEgAiAEBEhgKC3Rva2VuX2NvdW50GAggASgFSAGIAQESKwoGbmF0aXZlGAkgASgLMhYubWVtb3J5c3RvcmUudjEuTmF0aXZlSAKIAQEaLwoNTWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQg4KDF9jcmVhdGVfdGltZUIOCgxfdG9rZW5fY291bnRCCQoHX25hdGl2ZSLYAQoEUGFydBIOCgR0ZXh0GAEgASgJSAASJgoFbWVkaWEYAiABKAsyFS5tZW1vcnlzdG9yZS52MS5NZWRpYUgAEi0KCXRvb2xfY2FsbBgDIAEoCzIYLm1lbW9yeXN0b3JlLnYxLlRvb2xDYWxsSAASMQoLdG9vbF9yZXN1bHQYBCABKAsyGi5tZW1vcnlzdG9yZS52MS5Ub29sUmVzdWx0SAASLgoJcmVhc29uaW5nGAUgASgLMhkubWVtb3J5c3RvcmUudjEuUmVhc29uaW5nSABCBgoEa2luZCJkCgVNZWRpYRIRCgltaW1lX3R5cGUYASABKAkSDAoEbmFtZRgCIAEoCRIOCgRkYXRhGAMgASgMSAASDQoDdXJpGAQgASgJSAASEQoHZmlsZV9pZBgFIAEoCUgAQggKBnNvdXJjZSJKCghUb29sQ2FsbBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhEKCWFyZ3VtZW50cxgDIAEoCRIRCglzaWduYXR1cmUYBCABKAkiYgoKVG9vbFJlc3VsdBIPCgdjYWxsX2lkGAEgASgJEgwKBG5hbWUYAiABKAkSIwoFcGFydHMYAyADKAsyFC5tZW1vcnlzdG9yZS52MS5QYXJ0EhAKCGlzX2Vycm9yGAQgASgIIj4KCVJlYXNvbmluZxIMCgR0ZXh0GAEgASgJEhEKCXNpZ25hdHVyZRgCIAEoCRIQCghwcm92aWRlchgDIAEoCSImCgZOYXRpdmUSDgoGZm9ybWF0GAEgASgJEgwKBGpzb24YAiABKAkqcwoEUm9sZRIUChBST0xFX1VOU1BFQ0lGSUVEEAASDwoLUk9MRV9TWVNURU0QARINCglST0xFX1VTRVIQAhISCg5ST0xFX0FTU0lTVEFOVBADEg0KCVJPTEVfVE9PTBAEEhIKDlJPTEVfREVWRUxPUEVSEAVCcwoRaW8ubWVtb3J5c3RvcmUudjFCDE1lc3NhZ2VQcm90b1ABWk5naXRodWIuY29tL21lbW9yeXN0b3JlL21lbW9yeXN0b3JlL2NsaWVudHMvZ28vZ2VuL21lbW9yeXN0b3JlL3YxO21lbW9yeXN0b3JldjFiBnByb3RvMw", [file_google_protobuf_timestamp]);
+  fileDesc("ChxtZW1vcnlzdG9yZS92MS9tZXNzYWdlLnByb3RvEg5tZW1vcnlzdG9yZS52MSKYAwoLQ2hhdE1lc3NhZ2USEAoIc2VxdWVuY2UYASABKAMSCgoCaWQYAiABKAkSIgoEcm9sZRgDIAEoDjIULm1lbW9yeXN0b3JlLnYxLlJvbGUSIwoFcGFydHMYBCADKAsyFC5tZW1vcnlzdG9yZS52MS5QYXJ0EgwKBG5hbWUYBSABKAkSOwoIbWV0YWRhdGEYBiADKAsyKS5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZS5NZXRhZGF0YUVudHJ5EjQKC2NyZWF0ZV90aW1lGAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEgAiAEBEhgKC3Rva2VuX2NvdW50GAggASgFSAGIAQESKwoGbmF0aXZlGAkgASgLMhYubWVtb3J5c3RvcmUudjEuTmF0aXZlSAKIAQEaLwoNTWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQg4KDF9jcmVhdGVfdGltZUIOCgxfdG9rZW5fY291bnRCCQoHX25hdGl2ZSLYAQoEUGFydBIOCgR0ZXh0GAEgASgJSAASJgoFbWVkaWEYAiABKAsyFS5tZW1vcnlzdG9yZS52MS5NZWRpYUgAEi0KCXRvb2xfY2FsbBgDIAEoCzIYLm1lbW9yeXN0b3JlLnYxLlRvb2xDYWxsSAASMQoLdG9vbF9yZXN1bHQYBCABKAsyGi5tZW1vcnlzdG9yZS52MS5Ub29sUmVzdWx0SAASLgoJcmVhc29uaW5nGAUgASgLMhkubWVtb3J5c3RvcmUudjEuUmVhc29uaW5nSABCBgoEa2luZCJkCgVNZWRpYRIRCgltaW1lX3R5cGUYASABKAkSDAoEbmFtZRgCIAEoCRIOCgRkYXRhGAMgASgMSAASDQoDdXJpGAQgASgJSAASEQoHZmlsZV9pZBgFIAEoCUgAQggKBnNvdXJjZSJcCghUb29sQ2FsbBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhEKCWFyZ3VtZW50cxgDIAEoCRIRCglzaWduYXR1cmUYBCABKAkSEAoIaXNfYXN5bmMYBSABKAgidgoKVG9vbFJlc3VsdBIPCgdjYWxsX2lkGAEgASgJEgwKBG5hbWUYAiABKAkSIwoFcGFydHMYAyADKAsyFC5tZW1vcnlzdG9yZS52MS5QYXJ0EhAKCGlzX2Vycm9yGAQgASgIEhIKCmlzX3J1bm5pbmcYBSABKAgiPgoJUmVhc29uaW5nEgwKBHRleHQYASABKAkSEQoJc2lnbmF0dXJlGAIgASgJEhAKCHByb3ZpZGVyGAMgASgJIiYKBk5hdGl2ZRIOCgZmb3JtYXQYASABKAkSDAoEanNvbhgCIAEoCSpzCgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABIPCgtST0xFX1NZU1RFTRABEg0KCVJPTEVfVVNFUhACEhIKDlJPTEVfQVNTSVNUQU5UEAMSDQoJUk9MRV9UT09MEAQSEgoOUk9MRV9ERVZFTE9QRVIQBUJzChFpby5tZW1vcnlzdG9yZS52MUIMTWVzc2FnZVByb3RvUAFaTmdpdGh1Yi5jb20vbWVtb3J5c3RvcmUvbWVtb3J5c3RvcmUvY2xpZW50cy9nby9nZW4vbWVtb3J5c3RvcmUvdjE7bWVtb3J5c3RvcmV2MWIGcHJvdG8z", [file_google_protobuf_timestamp]);
 
 /**
  * One message of a conversation. All that is accepted comes back the same, fields unknown to the
@@ -246,6 +246,13 @@ export type ToolCall = Message<"memorystore.v1.ToolCall"> & {
    * @generated from field: string signature = 4;
    */
   signature: string;
+
+  /**
+   * The model goes on without waiting for the result, which may come in a later turn.
+   *
+   * @generated from field: bool is_async = 5;
+   */
+  isAsync: boolean;
 };
 
 /**
@@ -288,6 +295,13 @@ export type ToolResult = Message<"memorystore.v1.ToolResult"> & {
    * @generated from field: bool is_error = 4;
    */
   isError: boolean;
+
+  /**
+   * The tool is still running, so its call stays open for more results.
+   *
+   * @generated from field: bool is_running = 5;
+   */
+  isRunning: boolean;
 };
 
 /**
@@ -318,7 +332,7 @@ export type Reasoning = Message<"memorystore.v1.Reasoning"> & {
   signature: string;
 
   /**
-   * Who accepts the signature: `openai`, `anthropic` or `gemini`.
+   * Who accepts the signature, such as `openai`, `anthropic` or `gemini`.
    *
    * @generated from field: string provider = 3;
    */
@@ -339,15 +353,16 @@ export const ReasoningSchema: GenMessage<Reasoning> = /*@__PURE__*/
  */
 export type Native = Message<"memorystore.v1.Native"> & {
   /**
-   * From `openai.chat`, `openai.responses`, `anthropic` and `gemini` the server fills in role and
-   * parts. Any other format is kept beside the role and parts that the caller gave.
+   * The server fills in role and parts from `openai.chat`, `openai.responses`, `anthropic`,
+   * `gemini`, `gemini.interactions`, `bedrock.converse` and `vercel.ai`. Any other format is kept
+   * beside the role and parts that the caller gave.
    *
    * @generated from field: string format = 1;
    */
   format: string;
 
   /**
-   * One message or item as a JSON object, kept byte for byte.
+   * One message, one item or a model's whole response as a JSON object, kept byte for byte.
    *
    * @generated from field: string json = 2;
    */

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file memorystore/v1/window.proto.
  */
 export const file_memorystore_v1_window: GenFile = /*@__PURE__*/
-  fileDesc("ChttZW1vcnlzdG9yZS92MS93aW5kb3cucHJvdG8SDm1lbW9yeXN0b3JlLnYxIqACCg1XaW5kb3dPcHRpb25zEhkKDG1heF9tZXNzYWdlcxgBIAEoBUgAiAEBEhYKCW1heF90dXJucxgCIAEoBUgBiAEBEhcKCm1heF90b2tlbnMYAyABKAVIAogBARIWCgltYXhfYnl0ZXMYBCABKAVIA4gBARIOCgZzdHJpZGUYBSABKAUSDgoGZm9ybWF0GAYgASgJEhsKE29taXRfc3lzdGVtX21lc3NhZ2UYByABKAgSMgoJcmVhc29uaW5nGAggASgOMh8ubWVtb3J5c3RvcmUudjEuUmVhc29uaW5nRmlsdGVyQg8KDV9tYXhfbWVzc2FnZXNCDAoKX21heF90dXJuc0INCgtfbWF4X3Rva2Vuc0IMCgpfbWF4X2J5dGVzIrkCCg1Db250ZXh0V2luZG93EjMKDnN5c3RlbV9tZXNzYWdlGAEgASgLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USKAoHc3VtbWFyeRgCIAEoCzIXLm1lbW9yeXN0b3JlLnYxLlN1bW1hcnkSLQoIbWVzc2FnZXMYAyADKAsyGy5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZRIVCg1yZW5kZXJlZF9qc29uGAQgASgJEhMKC3Rva2VuX2NvdW50GAUgASgDEhUKDW9taXR0ZWRfY291bnQYBiABKAMSEwoLb3Zlcl9idWRnZXQYByABKAgSHQoVcGVuZGluZ190b29sX2NhbGxfaWRzGAggAygJEiMKBW5vdGVzGAkgAygLMhQubWVtb3J5c3RvcmUudjEuTm90ZSJOCgROb3RlEiYKBGNvZGUYASABKA4yGC5tZW1vcnlzdG9yZS52MS5Ob3RlQ29kZRIQCghzZXF1ZW5jZRgCIAEoAxIMCgR0ZXh0GAMgASgJKosBCg9SZWFzb25pbmdGaWx0ZXISIAocUkVBU09OSU5HX0ZJTFRFUl9VTlNQRUNJRklFRBAAEhkKFVJFQVNPTklOR19GSUxURVJfS0VFUBABEiAKHFJFQVNPTklOR19GSUxURVJfTkVXRVNUX1RVUk4QAhIZChVSRUFTT05JTkdfRklMVEVSX05PTkUQAyqyAQoITm90ZUNvZGUSGQoVTk9URV9DT0RFX1VOU1BFQ0lGSUVEEAASGgoWTk9URV9DT0RFX1JFU1VMVF9NT1ZFRBABEh0KGU5PVEVfQ09ERV9SRVNVTFRfTEVGVF9PVVQQAhIdChlOT1RFX0NPREVfU1RBTkRfSU5fUkVTVUxUEAMSGgoWTk9URV9DT0RFX05PVF9SRU5ERVJFRBAEEhUKEU5PVEVfQ09ERV9BREFQVEVEEAVCcgoRaW8ubWVtb3J5c3RvcmUudjFCC1dpbmRvd1Byb3RvUAFaTmdpdGh1Yi5jb20vbWVtb3J5c3RvcmUvbWVtb3J5c3RvcmUvY2xpZW50cy9nby9nZW4vbWVtb3J5c3RvcmUvdjE7bWVtb3J5c3RvcmV2MWIGcHJvdG8z", [file_memorystore_v1_conversation, file_memorystore_v1_message]);
+  fileDesc("ChttZW1vcnlzdG9yZS92MS93aW5kb3cucHJvdG8SDm1lbW9yeXN0b3JlLnYxIrICCg1XaW5kb3dPcHRpb25zEhkKDG1heF9tZXNzYWdlcxgBIAEoBUgAiAEBEhYKCW1heF90dXJucxgCIAEoBUgBiAEBEhcKCm1heF90b2tlbnMYAyABKAVIAogBARIWCgltYXhfYnl0ZXMYBCABKAVIA4gBARIOCgZzdHJpZGUYBSABKAUSDgoGZm9ybWF0GAYgASgJEhsKE29taXRfc3lzdGVtX21lc3NhZ2UYByABKAgSMgoJcmVhc29uaW5nGAggASgOMh8ubWVtb3J5c3RvcmUudjEuUmVhc29uaW5nRmlsdGVyEhAKCHByb3ZpZGVyGAkgASgJQg8KDV9tYXhfbWVzc2FnZXNCDAoKX21heF90dXJuc0INCgtfbWF4X3Rva2Vuc0IMCgpfbWF4X2J5dGVzIrkCCg1Db250ZXh0V2luZG93EjMKDnN5c3RlbV9tZXNzYWdlGAEgASgLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USKAoHc3VtbWFyeRgCIAEoCzIXLm1lbW9yeXN0b3JlLnYxLlN1bW1hcnkSLQoIbWVzc2FnZXMYAyADKAsyGy5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZRIVCg1yZW5kZXJlZF9qc29uGAQgASgJEhMKC3Rva2VuX2NvdW50GAUgASgDEhUKDW9taXR0ZWRfY291bnQYBiABKAMSEwoLb3Zlcl9idWRnZXQYByABKAgSHQoVcGVuZGluZ190b29sX2NhbGxfaWRzGAggAygJEiMKBW5vdGVzGAkgAygLMhQubWVtb3J5c3RvcmUudjEuTm90ZSJOCgROb3RlEiYKBGNvZGUYASABKA4yGC5tZW1vcnlzdG9yZS52MS5Ob3RlQ29kZRIQCghzZXF1ZW5jZRgCIAEoAxIMCgR0ZXh0GAMgASgJKosBCg9SZWFzb25pbmdGaWx0ZXISIAocUkVBU09OSU5HX0ZJTFRFUl9VTlNQRUNJRklFRBAAEhkKFVJFQVNPTklOR19GSUxURVJfS0VFUBABEiAKHFJFQVNPTklOR19GSUxURVJfTkVXRVNUX1RVUk4QAhIZChVSRUFTT05JTkdfRklMVEVSX05PTkUQAyqWAgoITm90ZUNvZGUSGQoVTk9URV9DT0RFX1VOU1BFQ0lGSUVEEAASGgoWTk9URV9DT0RFX1JFU1VMVF9NT1ZFRBABEh0KGU5PVEVfQ09ERV9SRVNVTFRfTEVGVF9PVVQQAhIdChlOT1RFX0NPREVfU1RBTkRfSU5fUkVTVUxUEAMSGgoWTk9URV9DT0RFX05PVF9SRU5ERVJFRBAEEhUKEU5PVEVfQ09ERV9BREFQVEVEEAUSHAoYTk9URV9DT0RFX01FRElBX0xFRlRfT1VUEAYSJQohTk9URV9DT0RFX1NZU1RFTV9NRVNTQUdFX1JFUExBQ0VEEAcSHQoZTk9URV9DT0RFX05BVElWRV9OT1RfUkVBRBAIQnIKEWlvLm1lbW9yeXN0b3JlLnYxQgtXaW5kb3dQcm90b1ABWk5naXRodWIuY29tL21lbW9yeXN0b3JlL21lbW9yeXN0b3JlL2NsaWVudHMvZ28vZ2VuL21lbW9yeXN0b3JlL3YxO21lbW9yeXN0b3JldjFiBnByb3RvMw", [file_memorystore_v1_conversation, file_memorystore_v1_message]);
 
 /**
  * How much history a window holds, and in what form. Every budget that is set must hold.
@@ -46,6 +46,7 @@ export type WindowOptions = Message<"memorystore.v1.WindowOptions"> & {
 
   /**
    * The most bytes, `rendered_json` included. Unset: 3.5 MiB, which a plain stub can read.
+   * Old media gives way to a placeholder before any turn is left out for this budget.
    *
    * @generated from field: optional int32 max_bytes = 4;
    */
@@ -60,7 +61,7 @@ export type WindowOptions = Message<"memorystore.v1.WindowOptions"> & {
   stride: number;
 
   /**
-   * Also render the window for `openai.chat`, `openai.responses`, `anthropic` or `gemini`.
+   * Also render the window in this format: any of those that `Native.format` lists.
    *
    * @generated from field: string format = 6;
    */
@@ -79,6 +80,14 @@ export type WindowOptions = Message<"memorystore.v1.WindowOptions"> & {
    * @generated from field: memorystore.v1.ReasoningFilter reasoning = 8;
    */
   reasoning: ReasoningFilter;
+
+  /**
+   * The provider that gets `rendered_json`, if it speaks another's format but has stricter rules:
+   * `deepseek` or `mistral`. It needs `format`, and the server feature `window_provider`.
+   *
+   * @generated from field: string provider = 9;
+   */
+  provider: string;
 };
 
 /**
@@ -111,6 +120,8 @@ export type ContextWindow = Message<"memorystore.v1.ContextWindow"> & {
 
   /**
    * The log's part, oldest first, with each tool result directly after its call's response.
+   * A result may come later only if `format` allows that for its call; see `is_async` and
+   * `is_running`.
    *
    * @generated from field: repeated memorystore.v1.ChatMessage messages = 3;
    */
@@ -146,7 +157,7 @@ export type ContextWindow = Message<"memorystore.v1.ContextWindow"> & {
   overBudget: boolean;
 
   /**
-   * The calls in the window that have no result yet.
+   * The calls in the window that have no final result yet.
    *
    * @generated from field: repeated string pending_tool_call_ids = 8;
    */
@@ -168,13 +179,13 @@ export const ContextWindowSchema: GenMessage<ContextWindow> = /*@__PURE__*/
   messageDesc(file_memorystore_v1_window, 1);
 
 /**
- * One way in which a window differs from the log.
+ * One way in which a window differs from the log, or a write had an effect that may surprise.
  *
  * @generated from message memorystore.v1.Note
  */
 export type Note = Message<"memorystore.v1.Note"> & {
   /**
-   * The kind of difference.
+   * The kind of note.
    *
    * @generated from field: memorystore.v1.NoteCode code = 1;
    */
@@ -244,7 +255,7 @@ export const ReasoningFilterSchema: GenEnum<ReasoningFilter> = /*@__PURE__*/
   enumDesc(file_memorystore_v1_window, 0);
 
 /**
- * The kinds of difference between a window and the log.
+ * The kinds of note.
  *
  * @generated from enum memorystore.v1.NoteCode
  */
@@ -290,6 +301,28 @@ export enum NoteCode {
    * @generated from enum value: NOTE_CODE_ADAPTED = 5;
    */
   ADAPTED = 5,
+
+  /**
+   * An older message's media gave way to a placeholder, so that the window fits `max_bytes`.
+   *
+   * @generated from enum value: NOTE_CODE_MEDIA_LEFT_OUT = 6;
+   */
+  MEDIA_LEFT_OUT = 6,
+
+  /**
+   * On a write: one of its system messages was replaced by a later one, and is not stored.
+   *
+   * @generated from enum value: NOTE_CODE_SYSTEM_MESSAGE_REPLACED = 7;
+   */
+  SYSTEM_MESSAGE_REPLACED = 7,
+
+  /**
+   * A message's `native` is stored, but does not have the shape of its format, so the server found
+   * no content in it.
+   *
+   * @generated from enum value: NOTE_CODE_NATIVE_NOT_READ = 8;
+   */
+  NATIVE_NOT_READ = 8,
 }
 
 /**

@@ -1,0 +1,108 @@
+/**
+ * Keeps a run from bringing back a conversation that is gone.
+ *
+ * A run reads the history, calls the model and stores the reply. If the conversation is erased in
+ * between, a plain append would create it again, with a reply that was made from the erased data.
+ */
+
+import type { AgentInputItem } from "@openai/agents";
+import type { MemoryStoreClient } from "../client.js";
+import { Code, hasCode, MemoryStoreError } from "../errors.js";
+import type { Conversation } from "../gen/memorystore/v1/conversation_pb.js";
+import { toMessage } from "./native.js";
+
+/**
+ * Remembers the conversation that a caller has seen, and appends to no other.
+ *
+ * Each run context has its own guard. The calls that come without one share a guard: those of the
+ * program itself, and those of runs that reach the session through a wrapping session.
+ */
+export class WriteGuard {
+  readonly #client: MemoryStoreClient;
+  readonly #target: { conversationId: string; owner: string };
+  readonly #isRun: boolean;
+  #seen: Conversation | undefined;
+  // Set if the seen conversation may have been given up: this says which writes start afresh, and
+  // what they are then bound to.
+  #restart: { by: (items: AgentInputItem[]) => boolean; found?: Conversation } | undefined;
+
+  constructor(
+    client: MemoryStoreClient,
+    target: { conversationId: string; owner: string },
+    { isRun }: { isRun: boolean },
+  ) {
+    this.#client = client;
+    this.#target = target;
+    this.#isRun = isRun;
+  }
+
+  /**
+   * Notes what a read of the history found. A new run starts with a read, but the SDK also reads in
+   * the middle of a run. So if the seen conversation is gone, only the next write tells which it was.
+   */
+  noteRead(conversation: Conversation | undefined): void {
+    const found = conversation?.etag ? conversation : undefined;
+    if (this.#seen && !isSame(this.#seen, found)) {
+      this.#restart = { by: () => true, found };
+    } else {
+      this.#seen = found;
+      this.#restart = undefined;
+    }
+  }
+
+  noteClear(): void {
+    this.#restart = { by: () => true };
+  }
+
+  /** Appends the items, or fails with CONVERSATION_NOT_FOUND if their conversation is gone. */
+  async append(items: AgentInputItem[]): Promise<void> {
+    const request = { ...this.#target, messages: items.map(toMessage) };
+    const write = async (condition: { mustExist: boolean } | { expectedEtag: string }) => {
+      const { conversation } = await this.#client.appendMessages({ ...request, ...condition });
+      this.#seen = conversation;
+      // A run's later writes hold no user message, so one that does is the program's own.
+      this.#restart = this.#isRun ? undefined : { by: hasUserMessage };
+    };
+    const restart = !continuesRun(items) && this.#restart?.by(items) ? this.#restart : undefined;
+    const seen = restart ? restart.found : this.#seen;
+    try {
+      // A run that resumes from its saved state saw the conversation before it paused.
+      if (!seen) return await write({ mustExist: this.#isRun && answersEarlierCall(items) });
+      try {
+        return await write({ expectedEtag: seen.etag });
+      } catch (error) {
+        if (!hasCode(error, Code.ABORTED)) throw error;
+      }
+      // Either someone else has written, or the id now names another conversation or none.
+      const { conversationId } = this.#target;
+      const { conversation } = await this.#client.getConversation({ conversationId });
+      if (isSame(seen, conversation)) return await write({ mustExist: true });
+    } catch (error) {
+      if (!hasCode(error, Code.NOT_FOUND)) throw error;
+    }
+    throw new MemoryStoreError(
+      "the conversation was erased, was deleted or expired after it was read, so these items are " +
+        "not stored; a new run starts a new conversation",
+      { address: this.#client.address, code: Code.NOT_FOUND, reason: "CONVERSATION_NOT_FOUND" },
+    );
+  }
+}
+
+function isSame({ createTime }: Conversation, other: Conversation | undefined): boolean {
+  const otherTime = other?.etag ? other.createTime : undefined;
+  return createTime?.seconds === otherTime?.seconds && createTime?.nanos === otherTime?.nanos;
+}
+
+/** Whether this is one of the two writes before which the SDK reads or clears in mid-run. */
+function continuesRun(items: AgentInputItem[]): boolean {
+  return answersEarlierCall(items) || items.some(({ type }) => type === "compaction");
+}
+
+function answersEarlierCall([first]: AgentInputItem[]): boolean {
+  if (first?.type === "hosted_tool_call") return first.name === "mcp_approval_response";
+  return /_(result|output)$/.test(first?.type ?? "");
+}
+
+function hasUserMessage(items: AgentInputItem[]): boolean {
+  return items.some((item) => "role" in item && item.role === "user");
+}

@@ -1,0 +1,64 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Code, systemMessage, userMessage } from "@memorystore/client";
+import {
+  briefly,
+  connect,
+  fails,
+  say,
+  startFirstRelease,
+  startServer,
+  texts,
+  unusedAddress,
+} from "./harness.js";
+
+const keeping = {
+  conversationId: "c",
+  keepSystemMessages: true,
+  messages: [systemMessage("first"), systemMessage("second"), userMessage("hi")],
+};
+const forMistral = {
+  conversationId: "c",
+  windowOptions: { format: "openai.chat", provider: "mistral" },
+};
+
+test("an old server is refused until it is upgraded", async (t) => {
+  const server = await startFirstRelease(t);
+  const client = connect(t, server.address);
+  const lacks = async (call: Promise<unknown>, feature: string) => {
+    const error = await fails(call, Code.UNIMPLEMENTED, feature, "upgrade the server");
+    assert.equal(error.reason, "SERVER_LACKS_FEATURE");
+  };
+  await lacks(client.appendMessages(keeping), "keep_system_messages");
+  await lacks(client.replaceMessages(keeping), "keep_system_messages");
+  await lacks(client.appendMessages({ ...say("c", "a"), ...forMistral }), "window_provider");
+  await lacks(client.getWindow(forMistral), "window_provider");
+  assert.equal((await client.getWindow({ conversationId: "c" })).conversation?.etag, "");
+  await client.appendMessages(say("plain", "a"));
+
+  await server.stop("SIGTERM");
+  server.command = "memorystore";
+  // The write begins during the outage, so its check has to be retried.
+  await Promise.all([client.appendMessages(keeping), server.start()]);
+  const { window } = await client.getWindow(forMistral);
+  assert.ok(window?.systemMessage);
+  assert.equal(texts([window.systemMessage, ...window.messages]), "first second hi");
+});
+
+test("the server is asked only for an addition, and only once", async (t) => {
+  const client = connect(t, (await startServer(t)).address);
+  const { mock } = t.mock.method(client.stub, "makeUnaryRequest");
+  await client.appendMessages(say("c", "a"));
+  await client.appendMessages(keeping);
+  await client.getWindow(forMistral);
+  assert.deepEqual(
+    mock.calls.map((call) => call.arguments[0]?.split("/").at(-1)),
+    ["AppendMessages", "GetServerInfo", "AppendMessages", "GetWindow"],
+  );
+  assert.ok((await client.getServerInfo()).features.includes("keep_system_messages"));
+});
+
+test("an outage is not taken for a missing feature", async (t) => {
+  const client = connect(t, await unusedAddress(), briefly);
+  await fails(client.appendMessages(keeping), Code.UNAVAILABLE, "ECONNREFUSED");
+});
