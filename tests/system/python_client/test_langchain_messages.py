@@ -3,7 +3,14 @@ import json
 import random
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_openai_messages
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_openai_messages,
+)
+from langgraph.checkpoint.memory import InMemorySaver
 
 from memorystore import (
     Media,
@@ -15,6 +22,7 @@ from memorystore import (
     developer,
     native,
     system,
+    text_of,
     tool_result,
     user,
 )
@@ -167,3 +175,84 @@ def test_a_native_that_langchain_cannot_read_gives_way_to_the_parts(agent, store
     message = user("still here")
     message.MergeFrom(native("langchain", record))
     assert [seen.text for seen in seen_after(agent, store, chat, message)] == ["still here"]
+
+
+@pytest.mark.parametrize("omit", [False, True])
+@pytest.mark.parametrize("has_checkpointer", [False, True])
+def test_several_system_messages_stay_in_view(store, chat, omit, has_checkpointer):
+    options = WindowOptions(max_turns=1, omit_system_message=omit)
+    memory = MemoryStoreMiddleware(store, window_options=options)
+    agent = Agent(chat, memory, checkpointer=InMemorySaver() if has_checkpointer else None)
+    rules = [SystemMessage("Never quote prices."), SystemMessage("Today is Monday.")]
+    agent.say(*rules, "1?")
+    agent.say(*([] if has_checkpointer else rules), "2?")
+    assert agent.model.seen[0][:-1] == agent.model.seen[1][:-1] == rules
+    stored = store.get_window(chat).window.system_message
+    assert text_of(stored) == "Never quote prices.\n\nToday is Monday."
+
+
+def test_a_system_message_before_history_that_is_passed_back_is_seen(agent):
+    history = agent.say("1?")["messages"]
+    agent.say(SystemMessage("Be brief."), *history, "2?")
+    assert agent.saw == ["Be brief.", "1?", "ok", "2?"]
+
+
+def test_a_split_text_reads_as_one(agent, store, chat):
+    seen = seen_after(agent, store, chat, user("When?"), assistant("It opens at ", "9", " daily."))
+    assert seen[1].content == "It opens at 9 daily."
+
+
+def photo_message(size, **fields):
+    data = base64.b64encode(random.Random(size).randbytes(size)).decode()
+    image = {"type": "image", "mime_type": "image/png", "base64": data}
+    return HumanMessage([{"type": "text", "text": "Code 4711"}, image], **fields)
+
+
+def test_a_big_photo_stays_in_later_turns(agent):
+    message = photo_message(5_000_000)
+    agent.say(message)
+    agent.say("Which code?")
+    assert agent.model.seen[1][0] == message
+
+
+def test_a_message_with_a_placeholder_keeps_its_id_and_its_stored_photo(store, chat):
+    memory = MemoryStoreMiddleware(store, window_options=WindowOptions(max_bytes=100_000))
+    agent = Agent(chat, memory, checkpointer=InMemorySaver())
+    agent.say(photo_message(200_000, id="u1"))
+    agent.say("Which code?")
+    seen = agent.model.seen[1][0]
+    assert seen.id == "u1"
+    assert seen.text.startswith("Code 4711")
+    assert len(str(seen.content)) < 1000
+    agent.say(HumanMessage("edited", id=agent.messages[2].id))
+    assert len(next(iter(store.list_messages(chat))).parts[1].media.data) == 200_000
+    agent.say(HumanMessage("No photo.", id="u1"))
+    assert text_of(next(iter(store.list_messages(chat)))) == agent.saw[0] == "No photo."
+
+
+def test_half_a_surrogate_pair_becomes_the_replacement_character(agent, store, chat):
+    cut = "cut \ud83d"
+    call = AIMessage(cut, tool_calls=[{"id": "c1", "name": "weather", "args": {cut: [cut]}}])
+    result = ToolMessage([{"type": "text", "text": cut}], tool_call_id="c1", artifact={"a": cut})
+    agent.say(SystemMessage(cut), HumanMessage(cut, name=cut, id=cut), call, result)
+    assert agent.saw == ["cut \ufffd"] * 4
+    assert agent.model.seen[0][2].tool_calls[0]["args"] == {"cut \ufffd": ["cut \ufffd"]}
+    assert text_of(next(iter(store.list_messages(chat)))) == "cut \ufffd"
+
+
+def test_signatures_reach_other_frameworks(agent, store, chat):
+    signed_call = ask_weather("Bergen")
+    signatures = {"call_Bergen": "c2ln"}
+    signed_call.additional_kwargs["__gemini_function_call_thought_signatures__"] = signatures
+    results = [ToolMessage("12C", tool_call_id=key) for key in ("toolu_1", "call_Bergen")]
+    agent.say("Weather?", anthropic_response(), results[0], signed_call, results[1])
+    rendered = json.loads(store.get_window(chat, format="anthropic").window.rendered_json)
+    assert rendered["messages"][1]["content"][0] == THINKING
+    rendered = json.loads(store.get_window(chat, format="gemini").window.rendered_json)
+    assert rendered["contents"][3]["parts"][0]["thoughtSignature"] == "c2ln"
+
+
+def test_others_messages_that_are_passed_back_are_not_stored_twice(agent, store, chat):
+    theirs = seen_after(agent, store, chat, user("1?"), assistant("1!"))
+    agent.say(*theirs, "2?")
+    assert agent.saw == ["1?", "1!", "next", "ok", "2?"]

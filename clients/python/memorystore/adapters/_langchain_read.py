@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
@@ -13,30 +13,65 @@ from typing import Any
 from langchain_core import messages as lc
 
 from memorystore import ChatMessage, ContextWindow, Media, Part, Role
-from memorystore.adapters._langchain_write import FORMAT, MEDIA_KEY, inline_media
+from memorystore.adapters._langchain_progress import SLOT
+from memorystore.adapters._langchain_write import FORMAT, MEDIA_KEY, MESSAGES_KEY, inline_media
 
 # The prefix of the ids given to loaded messages that have no unique LangChain id. The middleware
 # recognises such a message as already stored.
 ID_PREFIX = "memorystore-"
 
 
-def from_window(window: ContextWindow) -> list[lc.BaseMessage]:
+def from_window(
+    window: ContextWindow, own_ids: Mapping[int, str]
+) -> list[tuple[lc.BaseMessage, list[int]]]:
+    """Return the window's messages, each with the sequences of the stored ones that it came from.
+
+    `own_ids` has the ids that the agent knows its own messages by, by sequence.
+    """
     history = _History()
     if window.HasField("system_message"):
-        history.add(window.system_message)
+        history.add(window.system_message, [SLOT])
     if window.HasField("summary"):
         text = f"Summary of the conversation so far:\n\n{window.summary.text}"
         history.messages.append(lc.HumanMessage(text, id=f"{ID_PREFIX}summary"))
+        history.sequences.append([])
     for message in window.messages:
-        history.add(message)
+        history.add(message, [message.sequence] if message.sequence else [])
+    loaded = list(zip(history.messages, history.sequences, strict=True))
     # Stored ids may repeat, but LangChain replaces a message with a later one of the same id. So
-    # the newest message keeps the id, and the earlier ones get new ids.
+    # the agent's own message keeps the id, or else the newest, and the others get new ids.
+    own = {at: own_ids[each[0]] for at, (_, each) in enumerate(loaded) if own_ids.keys() & each[:1]}
     used_ids = set()
-    for position, restored in reversed(list(enumerate(history.messages))):
+    for position in sorted(range(len(loaded)), key=lambda at: (at in own, at), reverse=True):
+        restored = history.messages[position]
+        restored.id = restored.id or own.get(position)
         if not restored.id or restored.id in used_ids:
             restored.id = f"{ID_PREFIX}{position}"
+        while restored.id in used_ids:
+            restored.id += "-"
         used_ids.add(restored.id)
-    return history.messages
+    return loaded
+
+
+def without(window: ContextWindow, hidden: set[int], hidden_through: int) -> ContextWindow:
+    """Return a window that lacks some sequences, and all up to `hidden_through`."""
+    if not (hidden or hidden_through):
+        return window
+    shown = ContextWindow()
+    if window.HasField("system_message"):
+        shown.system_message.CopyFrom(window.system_message)
+    if window.summary.through_sequence > hidden_through:
+        shown.summary.CopyFrom(window.summary)
+    is_call_hidden = False
+    for message in window.messages:
+        at = message.sequence
+        is_hidden = at in hidden or 0 < at <= hidden_through
+        if message.role == Role.ROLE_ASSISTANT:
+            is_call_hidden = is_hidden
+        # Providers refuse a result without its call, so the results go with a hidden response.
+        if not (is_hidden or (message.role == Role.ROLE_TOOL and is_call_hidden)):
+            shown.messages.append(message)
+    return shown
 
 
 class _History:
@@ -44,20 +79,31 @@ class _History:
 
     def __init__(self) -> None:
         self.messages: list[lc.BaseMessage] = []
+        # For each of `messages`, the sequences of the stored messages that it came from.
+        self.sequences: list[list[int]] = []
         # LangChain needs an id on every tool call, and other frameworks may leave it out. The ids
         # generated for such calls wait here, by tool name, for the results that have no id either.
         self._generated_call_ids: defaultdict[str, deque[str]] = defaultdict(deque)
 
-    def add(self, stored: ChatMessage) -> None:
-        if restored := _from_native(stored):
-            self.messages.append(restored)
-            return
+    def add(self, stored: ChatMessage, sequences: list[int]) -> None:
+        if restored := from_native(stored):
+            self.messages += restored
+        else:
+            self._add_from_parts(stored)
+            for built in self.messages[len(self.sequences) :]:
+                built.id = None  # LangChain may have made one up, which no later run would know.
+        if added := len(self.messages) - len(self.sequences):
+            self.sequences += [list(sequences) for _ in range(added)]
+        elif self.messages and isinstance(self.messages[-1], lc.AIMessage):
+            self.sequences[-1] += sequences  # It was merged into the response before it.
+
+    def _add_from_parts(self, stored: ChatMessage) -> None:
         self.messages += self._results(stored)
         blocks = _blocks(stored.parts)
         # OpenAI rejects a name that does not match this pattern, so such a name is dropped.
         name = stored.name if re.fullmatch(r"[\w-]{1,64}", stored.name, re.ASCII) else None
         if stored.role == Role.ROLE_ASSISTANT:
-            self._add_response(blocks, list(self._calls(stored)), name)
+            self._add_response(_joined(blocks), list(self._calls(stored)), name)
         elif blocks:
             # Some providers accept system messages only at the start, so a later instruction
             # becomes a human message.
@@ -104,20 +150,20 @@ class _History:
                 )
 
 
-def _from_native(stored: ChatMessage) -> lc.BaseMessage | None:
-    """Restore a message that `to_stored` wrote, or return None if it must be built from parts."""
+def from_native(stored: ChatMessage) -> list[lc.BaseMessage]:
+    """Restore what `to_stored` wrote. Return nothing if the message must be built from parts."""
     if stored.native.format != FORMAT:
-        return None
+        return []
     try:
         record = json.loads(stored.native.json)
         media = inline_media(stored)
         for (*path, key), index in record.get(MEDIA_KEY, ()):
             reduce(getitem, path, record)[key] += media[index]
-        [message] = lc.messages_from_dict([record])
-    except (LookupError, TypeError, ValueError):
+        messages = lc.messages_from_dict(record.get(MESSAGES_KEY, [record]))
+    except (AttributeError, LookupError, TypeError, ValueError):
         # The server does not validate this format, so another writer may have stored any JSON.
-        return None
-    return None if isinstance(message, lc.RemoveMessage) else message
+        return []
+    return [message for message in messages if not isinstance(message, lc.RemoveMessage)]
 
 
 def _arguments(text: str) -> dict[str, Any]:
@@ -137,6 +183,17 @@ def _blocks(parts: Iterable[Part]) -> list[Any]:
         for part in parts
         if part.text or part.media.WhichOneof("source")
     ]
+
+
+def _joined(blocks: list[Any]) -> list[Any]:
+    """Join a response's adjacent texts. A model splits a sentence, as at each citation."""
+    joined: list[Any] = []
+    for block in blocks:
+        if joined and block["type"] == joined[-1]["type"] == "text":
+            joined[-1] = {"type": "text", "text": joined[-1]["text"] + block["text"]}
+        else:
+            joined.append(block)
+    return joined
 
 
 def _media_block(media: Media) -> dict[str, Any]:

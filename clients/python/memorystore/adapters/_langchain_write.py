@@ -6,7 +6,9 @@ restored. `role` and `parts` hold the content in the form that other frameworks 
 
 import base64
 import binascii
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from langchain_core import messages as lc
@@ -14,12 +16,25 @@ from pydantic_core import to_jsonable_python
 
 from memorystore import ChatMessage, Media, Part, Reasoning, Role, ToolCall, ToolResult, native
 from memorystore._messages import to_json
+from memorystore._text import well_formed
 
 FORMAT = "langchain"
 # To avoid storing inline media twice, its base64 is cut out of the native JSON and kept only in the
 # parts. This key of the JSON lists the cuts. For example, [["data", "content", 1, "base64"], 0]
 # says that the string at that path must have `inline_media(message)[0]` appended to be whole.
 MEDIA_KEY = "memorystore_media"
+# A conversation has one system message, so several that open the agent's state are stored as one.
+# This key of its JSON lists them as they were.
+MESSAGES_KEY = "memorystore_messages"
+# The thread that stored the message; see `Progress.writer`.
+_WRITER_KEY = "memorystore_writer"
+# If that thread has moved the message to the end of the log, the sequence that it had at first.
+_FIRST_SEQUENCE_KEY = "memorystore_first_sequence"
+
+# The names by which the server knows who accepts a signature, by LangChain's `model_provider`.
+_SIGNERS = {"anthropic": "anthropic", "google_genai": "gemini"}
+# The key of `additional_kwargs` under which LangChain keeps Gemini's signatures, by call id.
+_CALL_SIGNATURES_KEY = "__gemini_function_call_thought_signatures__"
 
 _ROLES = {
     "assistant": Role.ROLE_ASSISTANT,
@@ -28,19 +43,79 @@ _ROLES = {
 }
 
 
-def to_stored(message: lc.BaseMessage) -> ChatMessage:
+def to_stored(message: lc.BaseMessage, writer: str, **more: Any) -> ChatMessage:
+    """Convert a message. `writer` and `more` are kept in its JSON, beside LangChain's keys."""
+    message = _mended(message)
     stored = ChatMessage(
         id=message.id, name=message.name, role=_role(message), parts=_parts(message)
     )
-    # A tool's artifact may be any object. If it has no JSON form, its repr is stored, so that the
-    # write does not fail.
-    record = to_jsonable_python(
-        lc.message_to_dict(message), fallback=repr, bytes_mode="base64", inf_nan_mode="null"
-    )
+    record = {**_to_record(message), _WRITER_KEY: writer, **more}
     if cuts := list(_cut_media(record["data"], ["data", "content"], inline_media(stored))):
         record[MEDIA_KEY] = cuts
     stored.MergeFrom(native(FORMAT, record))
     return stored
+
+
+def to_system_message(messages: Sequence[lc.BaseMessage], writer: str) -> ChatMessage:
+    """Convert the system messages that open the agent's state to the conversation's one."""
+    if len(messages) == 1:
+        stored = to_stored(messages[0], writer)
+    else:
+        joined = lc.SystemMessage("\n\n".join(message.text for message in messages))
+        records = [_to_record(_mended(message)) for message in messages]
+        stored = to_stored(joined, writer, **{MESSAGES_KEY: records})
+    stored.role = Role.ROLE_SYSTEM
+    return stored
+
+
+def moved(stored: ChatMessage, first_sequence: int) -> ChatMessage:
+    """Return a copy of a message of `to_stored` that remembers where it was first stored."""
+    copy = ChatMessage()
+    copy.CopyFrom(stored)
+    copy.native.json = to_json({**_record_in(stored), _FIRST_SEQUENCE_KEY: first_sequence})
+    return copy
+
+
+def writer_of(stored: ChatMessage) -> object:
+    return _record_in(stored).get(_WRITER_KEY)
+
+
+def first_sequence_of(stored: ChatMessage) -> int:
+    first = _record_in(stored).get(_FIRST_SEQUENCE_KEY)
+    return first if isinstance(first, int) else stored.sequence
+
+
+def _record_in(stored: ChatMessage) -> dict[str, Any]:
+    if stored.native.format == FORMAT:
+        with suppress(ValueError, RecursionError):
+            if isinstance(record := json.loads(stored.native.json), dict):
+                return record
+    return {}
+
+
+def _to_record(message: lc.BaseMessage) -> Any:
+    # A tool's artifact may be any object. If it has no JSON form, its repr is stored, so that the
+    # write does not fail.
+    return to_jsonable_python(
+        _mended(lc.message_to_dict(message)),
+        fallback=lambda value: well_formed(repr(value)),
+        bytes_mode="base64",
+        inf_nan_mode="null",
+    )
+
+
+def _mended(value: Any) -> Any:
+    """Return a message, or a value in one, with U+FFFD for each half of a surrogate pair."""
+    match value:
+        case lc.BaseMessage():
+            return value.model_copy(update={name: _mended(field) for name, field in value})
+        case dict():
+            return {well_formed(key): _mended(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_mended(item) for item in value]
+        case str():
+            return well_formed(value)
+    return value
 
 
 def inline_media(message: ChatMessage) -> list[str]:
@@ -77,7 +152,8 @@ def _role(message: lc.BaseMessage) -> Role:
 
 
 def _parts(message: lc.BaseMessage) -> list[Part]:
-    parts = [part for block in message.content_blocks if (part := _content_part(block))]
+    signer = _SIGNERS.get(str(message.response_metadata.get("model_provider")), "")
+    parts = [part for block in message.content_blocks if (part := _content_part(block, signer))]
     if isinstance(message, lc.ToolMessage):
         result = ToolResult(
             call_id=message.tool_call_id,
@@ -92,6 +168,11 @@ def _parts(message: lc.BaseMessage) -> list[Part]:
         for call in message.tool_calls:
             arguments = to_json(to_jsonable_python(call["args"], inf_nan_mode="null"))
             parts.append(_call(call["id"], call["name"], arguments))
+            signatures = message.additional_kwargs.get(_CALL_SIGNATURES_KEY)
+            if isinstance(signatures, dict) and isinstance(
+                found := signatures.get(call["id"]), str
+            ):
+                parts[-1].tool_call.signature = found
         parts += (_call(bad["id"], bad["name"], bad["args"]) for bad in message.invalid_tool_calls)
     return parts
 
@@ -100,10 +181,16 @@ def _call(call_id: str | None, name: str | None, arguments: str | None) -> Part:
     return Part(tool_call=ToolCall(id=call_id, name=name, arguments=arguments))
 
 
-def _content_part(block: Mapping[str, Any]) -> Part | None:
+def _content_part(block: Mapping[str, Any], signer: str) -> Part | None:
     match block:
         case {"type": "text" | "text-plain", "text": str(text)}:
             return Part(text=text)
+        case {
+            "type": "reasoning",
+            "reasoning": str(text),
+            "extras": {"signature": str(signature)},
+        } if signer:
+            return Part(reasoning=Reasoning(text=text, signature=signature, provider=signer))
         case {"type": "reasoning", "reasoning": str(text)}:
             return Part(reasoning=Reasoning(text=text))
         case {"type": "image" | "audio" | "video" | "file" | "text-plain"}:

@@ -1,48 +1,47 @@
 """A LangChain agent middleware that keeps the conversation in MemoryStore."""
 
 import asyncio
-import hashlib
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Annotated, Any, NotRequired, TypedDict
 
 from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph.types import Overwrite
 
-from memorystore import ChatMessage, Client, Role, WindowOptions
-from memorystore.adapters._langchain_read import ID_PREFIX, from_window
-from memorystore.adapters._langchain_write import to_stored
-from memorystore.adapters._owner import check_owner
+from memorystore import Client, WindowOptions
+from memorystore.adapters._langchain_checkpoints import Checkpoints
+from memorystore.adapters._langchain_progress import Progress
+from memorystore.adapters._langchain_retries import Attempts
+from memorystore.adapters._langchain_sync import Sync
 
 __all__ = ["MemoryStoreMiddleware"]
 
 _FromRuntime = str | Callable[[Runtime[Any]], str]
 _Update = dict[str, Any]
+_Loop = asyncio.AbstractEventLoop | None
 
 
-class _Progress(TypedDict):
-    """What the middleware has done so far. It is kept in the agent's state, and checkpointed.
+class _Invocation(TypedDict):
+    """What holds for one call of the agent, and so is not checkpointed.
 
     Attributes:
-        run: A random id of this run, from which request ids are derived.
-        loaded: Whether this run has loaded the conversation's window.
-        stored_ids: The ids of the messages that the agent had at the last write. Only messages
-            that come after these are new.
+        id: A random id, made at its first write.
+        is_settled: See `Sync.is_settled`.
     """
 
-    run: str
-    loaded: bool
-    stored_ids: list[str | None]
+    id: str
+    is_settled: bool
 
 
 class _State(AgentState[Any]):
-    """The agent's state, with a private key for this middleware."""
+    """The agent's state, with private keys for this middleware."""
 
-    memorystore: NotRequired[Annotated[_Progress, PrivateStateAttr]]
+    memorystore: NotRequired[Annotated[Progress, PrivateStateAttr]]
+    memorystore_invocation: NotRequired[Annotated[_Invocation, UntrackedValue, PrivateStateAttr]]
 
 
 class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
@@ -51,6 +50,12 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
     New messages are stored before each model call and at the run's end. If other middleware edits,
     drops or summarises a message after that, the model sees the change but the store does not. So
     list this middleware after any that redacts, and before any that summarises or trims.
+
+    With a checkpointer, the store follows the caller: when you edit or remove a message of the
+    thread, or go on from an earlier checkpoint, the next run does the same to the conversation.
+    Other agents' messages are never changed.
+
+    If the conversation is erased during a run, the run logs a warning and stores nothing more.
     """
 
     state_schema = _State
@@ -76,123 +81,67 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
         self._conversation_id = _thread_id if conversation_id is None else conversation_id
         self._owner = owner
         self._window_options = window_options or WindowOptions()
+        self._attempts = Attempts()
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
-        return {"memorystore": _new_run(state)}
+        return self._begin(state, runtime, None)
 
     def before_model(self, state: _State, runtime: Runtime[Any]) -> _Update:
-        progress = state.get("memorystore") or _new_run(state)
-        return self._store(state["messages"], progress, runtime, load=not progress["loaded"])
+        return self._store(state, runtime, None, is_last=False)
 
     def after_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
-        # Other middleware can jump to the end of the run, so the two hooks above may not have run.
-        progress = state.get("memorystore") or _new_run(state)
-        return self._store(state["messages"], progress, runtime, load=False)
+        return self._store(state, runtime, None, is_last=True)
 
     async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
-        return self.before_agent(state, runtime)
+        return await asyncio.to_thread(self._begin, state, runtime, asyncio.get_running_loop())
 
     async def abefore_model(self, state: _State, runtime: Runtime[Any]) -> _Update:
-        return await asyncio.to_thread(self.before_model, state, runtime)
+        loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(self._store, state, runtime, loop, is_last=False)
 
     async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
-        return await asyncio.to_thread(self.after_agent, state, runtime)
+        loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(self._store, state, runtime, loop, is_last=True)
+
+    def _begin(self, state: _State, runtime: Runtime[Any], loop: _Loop) -> _Update:
+        sync = self._sync(state, runtime, Checkpoints(get_config(), loop))
+        sync.begin(state.get("memorystore"))
+        return _update(sync, "")
 
     def _store(
-        self,
-        messages: Sequence[BaseMessage],
-        progress: _Progress,
-        runtime: Runtime[Any],
-        *,
-        load: bool,
+        self, state: _State, runtime: Runtime[Any], loop: _Loop, *, is_last: bool
     ) -> _Update:
-        """Append the new messages. With `load`, replace the agent's messages with the window."""
-        conversation_id = _resolve(self._conversation_id, runtime)
-        owner = _resolve(self._owner, runtime)
-        new = _after_last_stored(messages, set(progress["stored_ids"]))
-        if not progress["stored_ids"]:
-            new = self._without_replayed_history(conversation_id, new)
-        new = [message for message in new if not _is_langchain_summary(message)]
-        batch = [to_stored(message) for message in new]
-        has_system_message = (
-            bool(new) and new[0] is messages[0] and isinstance(new[0], SystemMessage)
-        )
-        if has_system_message:
-            batch[0].role = Role.ROLE_SYSTEM
-
-        update: _Update = {}
-        if batch or load:
-            response = self._client.append_messages(
-                conversation_id,
-                batch,
-                owner=owner,
-                window_options=self._window_options if load else None,
-                request_id=_request_id(progress["run"], batch) if batch else "",
-            )
-            check_owner(response.conversation, owner)
-        if load:
-            keep_system_message = has_system_message and self._window_options.omit_system_message
-            messages = [*(new[:1] if keep_system_message else ()), *from_window(response.window)]
+        checkpoints = Checkpoints(get_config(), loop)
+        sync = self._sync(state, runtime, checkpoints)
+        invocation = state.get("memorystore_invocation") or _Invocation(id="", is_settled=False)
+        sync.go_on(state.get("memorystore"), is_settled=invocation["is_settled"])
+        run = invocation["id"] or uuid.uuid4().hex
+        is_first_write = not (invocation["id"] or checkpoints.exist)
+        if is_first_write and (failed := self._attempts.begin(run, sync.progress, sync.messages)):
+            sync.take_over(failed)
+        with self._attempts.writing(run, sync.progress) as was_taken_over:
+            if was_taken_over:
+                sync.forget_writes()
+            loads = not (is_last or sync.progress["loaded"])
+            has_loaded = sync.write(self._window_options if loads else None)
+            if is_last:
+                sync.progress["finished"] = True
+                self._attempts.finish(run)
+        update = _update(sync, run)
+        if has_loaded:
             # Without Overwrite, `stream_mode="messages"` would emit the history as new output.
-            update["messages"] = Overwrite(messages)
-        update["memorystore"] = _Progress(
-            run=progress["run"],
-            loaded=progress["loaded"] or load,
-            stored_ids=[message.id for message in messages],
-        )
+            update["messages"] = Overwrite(sync.messages)
         return update
 
-    def _without_replayed_history(
-        self, conversation_id: str, messages: Sequence[BaseMessage]
-    ) -> Sequence[BaseMessage]:
-        """Drop the leading messages that the conversation already holds.
-
-        Callers without a checkpointer often pass the previous run's messages back in. Such input
-        includes a model's response, so the log is searched only if there is one.
-        """
-        if any(isinstance(message, AIMessage) for message in messages):
-            ids = {message.id for message in messages}
-            for stored in self._client.list_messages(conversation_id, newest_first=True):
-                if stored.id in ids:
-                    return _after_last_stored(messages, {stored.id})
-        return messages
+    def _sync(self, state: _State, runtime: Runtime[Any], checkpoints: Checkpoints) -> Sync:
+        conversation_id = _resolve(self._conversation_id, runtime)
+        owner = _resolve(self._owner, runtime)
+        return Sync(self._client, conversation_id, owner, checkpoints, state["messages"])
 
 
-def _new_run(state: _State) -> _Progress:
-    checkpointed = state.get("memorystore")
-    stored_ids = checkpointed["stored_ids"] if checkpointed else []
-    return _Progress(run=uuid.uuid4().hex, loaded=False, stored_ids=stored_ids)
-
-
-def _after_last_stored(
-    messages: Sequence[BaseMessage], stored_ids: set[str | None]
-) -> Sequence[BaseMessage]:
-    """Return the messages that follow the last one that is already stored.
-
-    An unknown message before that point was put into the history by other middleware. It is not
-    part of the new turn, so it is not stored.
-    """
-    for position in reversed(range(len(messages))):
-        message_id = messages[position].id or ""
-        if message_id in stored_ids or message_id.startswith(ID_PREFIX):
-            return messages[position + 1 :]
-    return messages
-
-
-def _is_langchain_summary(message: BaseMessage) -> bool:
-    return message.additional_kwargs.get("lc_source") == "summarization"
-
-
-def _request_id(run: str, batch: list[ChatMessage]) -> str:
-    """Derive a request id from the run and the messages.
-
-    LangGraph repeats a step whose checkpoint was never written. The repeated step gets the same id,
-    so the server treats its append as a retry and does not store the messages twice.
-    """
-    digest = hashlib.sha256(run.encode())
-    for message in batch:
-        digest.update(message.SerializeToString(deterministic=True))
-    return digest.hexdigest()
+def _update(sync: Sync, run: str) -> _Update:
+    invocation = _Invocation(id=run, is_settled=sync.is_settled)
+    return {"memorystore": sync.progress, "memorystore_invocation": invocation}
 
 
 def _resolve(value: _FromRuntime, runtime: Runtime[Any]) -> str:
