@@ -1,5 +1,5 @@
 # Maven fetches what each target needs, and generates the stubs from ../../proto.
-# `test` starts `memorystore` from PATH.
+# `test` starts `memorystore` and `python` from PATH, which should hold the checkout's .venv/bin.
 
 MVN := mvn --batch-mode --no-transfer-progress
 ARTIFACTS := --projects client,spring-ai --also-make

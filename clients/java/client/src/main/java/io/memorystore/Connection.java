@@ -9,6 +9,8 @@ import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.stub.ClientCalls;
+import io.memorystore.v1.GetServerInfoRequest;
+import io.memorystore.v1.MemoryStoreGrpc;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.UUID;
@@ -18,7 +20,7 @@ import java.util.function.Predicate;
 import java.util.function.Supplier;
 
 /** A channel with the rules for deadlines, retries and request ids. */
-record Connection(ManagedChannel channel, String address, Duration timeout) {
+record Connection(ManagedChannel channel, String address, Duration timeout, Features features) {
   private static final long FIRST_PAUSE_MILLIS = 50;
   private static final long LONGEST_PAUSE_MILLIS = 1000;
 
@@ -30,20 +32,21 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
   }
 
   Connection withTimeout(Duration timeout) {
-    return new Connection(channel, address, requirePositive(timeout));
+    return new Connection(channel, address, requirePositive(timeout), features);
   }
 
   Deadline deadline() {
     return Deadline.after(TimeUnit.NANOSECONDS.convert(timeout), TimeUnit.NANOSECONDS);
   }
 
-  <Q, R> R call(MethodDescriptor<Q, R> method, Q request) {
+  /** Makes a call. If the server must first be asked for a feature, both share one deadline. */
+  <Q extends Message, R> R call(MethodDescriptor<Q, R> method, Q request) {
     var deadline = deadline();
-    var options = CallOptions.DEFAULT.withDeadline(deadline);
-    return retry(
-        deadline,
-        Connection::isOutage,
-        () -> ClientCalls.blockingUnaryCall(channel, method, options, request));
+    var sendable = sendable(request);
+    var question = GetServerInfoRequest.getDefaultInstance();
+    features.require(
+        sendable, () -> send(MemoryStoreGrpc.getGetServerInfoMethod(), question, deadline));
+    return send(method, sendable, deadline);
   }
 
   /** Makes a call with a request id, adding a random one if it has none, so retries are safe. */
@@ -58,8 +61,8 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
     return call(method, identified);
   }
 
-  <Q, R> StreamCall<R> open(MethodDescriptor<Q, R> method, Q request) {
-    return StreamCall.start(channel.newCall(method, CallOptions.DEFAULT), request);
+  <Q extends Message, R> StreamCall<R> open(MethodDescriptor<Q, R> method, Q request) {
+    return StreamCall.start(channel.newCall(method, CallOptions.DEFAULT), sendable(request));
   }
 
   /** Repeats an attempt with jittered backoff until the deadline, or for ever if that is null. */
@@ -97,6 +100,26 @@ record Connection(ManagedChannel channel, String address, Duration timeout) {
   static StatusRuntimeException interrupted(InterruptedException cause) {
     Thread.currentThread().interrupt();
     return Status.CANCELLED.withDescription("interrupted").withCause(cause).asRuntimeException();
+  }
+
+  private <Q, R> R send(MethodDescriptor<Q, R> method, Q request, Deadline deadline) {
+    var options = CallOptions.DEFAULT.withDeadline(deadline);
+    return retry(
+        deadline,
+        Connection::isOutage,
+        () -> ClientCalls.blockingUnaryCall(channel, method, options, request));
+  }
+
+  private <Q extends Message> Q sendable(Q request) {
+    var broken = Surrogates.brokenName(request);
+    if (broken.isPresent()) {
+      throw MemoryStoreException.refusal(
+          address,
+          Status.Code.INVALID_ARGUMENT,
+          "INVALID_FIELD",
+          broken.get() + " holds half a surrogate pair");
+    }
+    return Surrogates.mend(request);
   }
 
   /** A server or proxy that stops cancels its streams, and the calls that reach it just then. */

@@ -15,6 +15,8 @@ import io.memorystore.v1.ForkConversationRequest;
 import io.memorystore.v1.ForkConversationResponse;
 import io.memorystore.v1.GetConversationRequest;
 import io.memorystore.v1.GetConversationResponse;
+import io.memorystore.v1.GetServerInfoRequest;
+import io.memorystore.v1.GetServerInfoResponse;
 import io.memorystore.v1.GetWindowRequest;
 import io.memorystore.v1.GetWindowResponse;
 import io.memorystore.v1.ListConversationsRequest;
@@ -22,6 +24,7 @@ import io.memorystore.v1.ListConversationsResponse;
 import io.memorystore.v1.ListMessagesRequest;
 import io.memorystore.v1.ListMessagesResponse;
 import io.memorystore.v1.MemoryStoreGrpc;
+import io.memorystore.v1.Note;
 import io.memorystore.v1.RemoveMessagesRequest;
 import io.memorystore.v1.RemoveMessagesResponse;
 import io.memorystore.v1.ReplaceMessagesRequest;
@@ -38,6 +41,7 @@ import io.memorystore.v1.UpdateMessageResponse;
 import io.memorystore.v1.WatchConversationRequest;
 import io.memorystore.v1.WatchConversationResponse;
 import io.memorystore.v1.WindowOptions;
+import java.lang.System.Logger;
 import java.time.Duration;
 import java.util.List;
 
@@ -47,8 +51,16 @@ import java.util.List;
  * <p>Each RPC is a blocking method of the same name. A call is repeated while the server is
  * unavailable, until its timeout. A write without a request id gets one, so that it is stored once
  * however often it is sent. A call that fails throws {@link MemoryStoreException}.
+ *
+ * <p>Each note in a write's response is logged as a warning, to the {@link System.Logger} named
+ * {@code io.memorystore}.
  */
 public final class MemoryStoreClient implements AutoCloseable {
+  private static final Logger LOGGER = System.getLogger("io.memorystore");
+
+  /** The most that a server puts in a window. The client can receive twice as much. */
+  private static final int MOST_WINDOW_BYTES = 64 << 20;
+
   private final Connection connection;
 
   MemoryStoreClient(Connection connection) {
@@ -93,12 +105,19 @@ public final class MemoryStoreClient implements AutoCloseable {
 
   /** Adds messages to the end of the log, creating the conversation if need be. */
   public AppendMessagesResponse appendMessages(AppendMessagesRequest request) {
-    return connection.write(MemoryStoreGrpc.getAppendMessagesMethod(), request);
+    var sent = request.toBuilder();
+    if (request.hasWindowOptions()) {
+      sent.setWindowOptions(withByteBudget(request.getWindowOptions()));
+    }
+    var response = connection.write(MemoryStoreGrpc.getAppendMessagesMethod(), sent.build());
+    warn("AppendMessages", response.getNotesList());
+    return response;
   }
 
-  /** Returns what to send to the model. */
+  /** Returns what to send to the model. Without {@code max_bytes}, that may be up to 64 MiB. */
   public GetWindowResponse getWindow(GetWindowRequest request) {
-    return connection.call(MemoryStoreGrpc.getGetWindowMethod(), request);
+    var sent = request.toBuilder().setWindowOptions(withByteBudget(request.getWindowOptions()));
+    return connection.call(MemoryStoreGrpc.getGetWindowMethod(), sent.build());
   }
 
   /** Lists the raw log. The system message and the summary are on the first page. */
@@ -115,12 +134,16 @@ public final class MemoryStoreClient implements AutoCloseable {
 
   /** Edits or redacts one message in place. */
   public UpdateMessageResponse updateMessage(UpdateMessageRequest request) {
-    return connection.write(MemoryStoreGrpc.getUpdateMessageMethod(), request);
+    var response = connection.write(MemoryStoreGrpc.getUpdateMessageMethod(), request);
+    warn("UpdateMessage", response.getNotesList());
+    return response;
   }
 
   /** Replaces the whole content, or all that follows a sequence. */
   public ReplaceMessagesResponse replaceMessages(ReplaceMessagesRequest request) {
-    return connection.write(MemoryStoreGrpc.getReplaceMessagesMethod(), request);
+    var response = connection.write(MemoryStoreGrpc.getReplaceMessagesMethod(), request);
+    warn("ReplaceMessages", response.getNotesList());
+    return response;
   }
 
   /** Removes messages from the log, or the system message, or the summary. */
@@ -208,9 +231,15 @@ public final class MemoryStoreClient implements AutoCloseable {
     return connection.call(MemoryStoreGrpc.getEraseOwnerMethod(), request);
   }
 
+  /** Returns the server's version and features, and what this client's credential may do. */
+  public GetServerInfoResponse getServerInfo(GetServerInfoRequest request) {
+    return connection.call(MemoryStoreGrpc.getGetServerInfoMethod(), request);
+  }
+
   /**
-   * Returns the generated stub, with this client's connection and token but no timeout or retries.
-   * Pass its {@code getChannel()} to create a future or async stub.
+   * Returns the generated stub, with this client's connection and token. It sends requests as they
+   * are, with no timeout, retries or check of the server's features. Pass its {@code getChannel()}
+   * to create a future or async stub.
    */
   public MemoryStoreGrpc.MemoryStoreBlockingStub stub() {
     return MemoryStoreGrpc.newBlockingStub(connection.channel());
@@ -220,5 +249,18 @@ public final class MemoryStoreClient implements AutoCloseable {
   @Override
   public void close() {
     connection.channel().shutdownNow();
+  }
+
+  /** The server's own default is a small budget, which suits a stub with gRPC's receive limit. */
+  private static WindowOptions withByteBudget(WindowOptions options) {
+    return options.hasMaxBytes()
+        ? options
+        : options.toBuilder().setMaxBytes(MOST_WINDOW_BYTES).build();
+  }
+
+  private static void warn(String method, List<Note> notes) {
+    for (var note : notes) {
+      LOGGER.log(Logger.Level.WARNING, method + ": " + note.getCode() + ": " + note.getText());
+    }
   }
 }

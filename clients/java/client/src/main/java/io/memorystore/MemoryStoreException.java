@@ -48,6 +48,12 @@ public final class MemoryStoreException extends RuntimeException {
     return exception;
   }
 
+  /** Returns the exception for a request that the client itself refuses to send. */
+  static MemoryStoreException refusal(String address, Status.Code code, String reason, String why) {
+    var message = "MemoryStore at %s: %s (%s): %s".formatted(address, code, reason, why);
+    return new MemoryStoreException(code, reason, message);
+  }
+
   private static Throwable rootOf(Throwable cause) {
     return cause.getCause() == null ? cause : rootOf(cause.getCause());
   }

@@ -8,7 +8,10 @@ import io.memorystore.v1.ToolCall;
 import io.memorystore.v1.ToolResult;
 import java.util.stream.Collectors;
 
-/** Helpers that build and read common messages. Use {@code toBuilder()} to set other fields. */
+/**
+ * Helpers that build and read common messages. Use {@code toBuilder()} to set other fields. Half a
+ * surrogate pair in any text becomes U+FFFD.
+ */
 public final class Messages {
   private Messages() {}
 
@@ -51,8 +54,18 @@ public final class Messages {
   /** Returns a provider's own message, from which the server fills in role and parts. */
   public static ChatMessage fromNative(String format, String json) {
     return ChatMessage.newBuilder()
-        .setNative(Native.newBuilder().setFormat(format).setJson(json))
+        .setNative(Native.newBuilder().setFormat(format).setJson(Surrogates.mend(json)))
         .build();
+  }
+
+  /**
+   * Returns a provider's own message, from an object of the SDK of OpenAI, Anthropic, Google GenAI
+   * or AWS, or from a map that may hold such objects.
+   *
+   * @throws IllegalArgumentException if it holds an object of another kind
+   */
+  public static ChatMessage fromNative(String format, Object message) {
+    return fromNative(format, message instanceof String json ? json : SdkJson.write(message));
   }
 
   /** Returns a message's text parts, joined. */
@@ -61,6 +74,6 @@ public final class Messages {
   }
 
   private static ChatMessage message(Role role, Part.Builder part) {
-    return ChatMessage.newBuilder().setRole(role).addParts(part).build();
+    return Surrogates.mend(ChatMessage.newBuilder().setRole(role).addParts(part).build());
   }
 }
