@@ -12,29 +12,47 @@ import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import tools.jackson.databind.json.JsonMapper;
+import tools.jackson.databind.node.ObjectNode;
 
 /**
  * Gives other frameworks' messages the shape that Spring's models expect: one message for a
  * response's calls, one for their results, and an id and a name on each. Messages that Spring wrote
- * are left unchanged.
+ * are left unchanged, unless a window has taken their {@code native} away.
  */
 final class ForeignMessages {
   private static final String NO_RESULT = "No result yet: this call may still be running.";
 
-  private final List<ChatMessage.Builder> shaped = new ArrayList<>();
+  /** A message with the extras that {@link MessageWriter} gave it, or would have given it. */
+  record Shaped(ChatMessage.Builder message, ObjectNode extras) {}
+
+  private record Content(Part part, boolean isRedacted) {}
+
+  private final List<Shaped> shaped = new ArrayList<>();
   private final Map<String, String> toolNameById = new HashMap<>();
   private final Map<String, Deque<String>> madeUpIdsByToolName = new HashMap<>();
 
+  /** Reasoning that was stored as a message of its own, and waits for the rest of its response. */
+  private final List<Content> waitingReasoning = new ArrayList<>();
+
+  private long mediaLeftOut;
+
   private ForeignMessages() {}
 
-  static boolean isForeign(ChatMessage message) {
+  private static boolean isForeign(ChatMessage message) {
     return !MessageWriter.FORMAT.equals(message.getNative().getFormat());
   }
 
-  static List<ChatMessage> reshape(List<ChatMessage> messages) {
+  static List<Shaped> reshape(List<ChatMessage> messages) {
     var history = new ForeignMessages();
     messages.forEach(history::add);
-    return history.shaped.stream().map(ChatMessage.Builder::build).toList();
+    if (history.mediaLeftOut > 0) {
+      Warnings.warn(
+          "media left out of the history: %d. Spring's messages have no place for a provider's"
+              + " file id, or for media in a tool result or an instruction",
+          history.mediaLeftOut);
+    }
+    return history.shaped;
   }
 
   /**
@@ -42,9 +60,11 @@ final class ForeignMessages {
    *
    * <p>Spring puts its next message after the window, and providers reject a message that follows
    * an unanswered call. Spring's own calls get no placeholder, because its tool loop reads the
-   * window just before it adds their real results.
+   * window just before it adds their real results. If a window has taken their {@code native} away,
+   * they are known by being among {@code runningCalls}.
    */
-  static List<ChatMessage> placeholderResults(List<ChatMessage> window) {
+  static List<ChatMessage> placeholderResults(
+      List<ChatMessage> window, List<ToolCall> runningCalls) {
     var open = new ArrayList<ToolCall>();
     for (var message : window) {
       for (var part : message.getPartsList()) {
@@ -59,6 +79,7 @@ final class ForeignMessages {
       }
     }
     return open.stream()
+        .filter(call -> !runningCalls.contains(call))
         .map(call -> Messages.toolResult(call.getId(), call.getName(), NO_RESULT))
         .toList();
   }
@@ -75,41 +96,76 @@ final class ForeignMessages {
           .filter(Part::hasToolCall)
           .map(Part::getToolCall)
           .forEach(call -> toolNameById.put(call.getId(), call.getName()));
-      shaped.add(message.toBuilder());
+      waitingReasoning.clear();
+      var extras = JsonMapper.shared().readTree(message.getNative().getJson());
+      shaped.add(new Shaped(message.toBuilder(), (ObjectNode) extras));
       return;
     }
-    var results = new ArrayList<Part>();
-    var content = new ArrayList<Part>();
+    var role = message.getRole() == Role.ROLE_TOOL ? Role.ROLE_USER : message.getRole();
+    var results = new ArrayList<Content>();
+    var content = new ArrayList<Content>();
     for (var part : message.getPartsList()) {
       if (part.hasToolResult()) {
-        results.add(Part.newBuilder().setToolResult(complete(part.getToolResult())).build());
+        results.add(content(Part.newBuilder().setToolResult(complete(part.getToolResult()))));
+        mediaLeftOut += part.getToolResult().getPartsList().stream().filter(Part::hasMedia).count();
       } else if (part.hasToolCall()) {
         var place = message.getSequence() + "_" + content.size();
-        content.add(Part.newBuilder().setToolCall(complete(part.getToolCall(), place)).build());
-      } else if (part.hasText() || part.getMedia().hasData() || part.getMedia().hasUri()) {
-        content.add(part);
+        content.add(content(Part.newBuilder().setToolCall(complete(part.getToolCall(), place))));
+      } else if (part.hasReasoning()) {
+        var kind = ForeignReasoning.of(part.getReasoning(), message);
+        if (kind != ForeignReasoning.UNUSABLE) {
+          waitingReasoning.add(new Content(part, kind == ForeignReasoning.REDACTED));
+        }
+      } else if (part.hasText() || fits(part, role)) {
+        content.add(new Content(part, false));
+      } else if (part.hasMedia()) {
+        mediaLeftOut++;
       }
     }
+    if (role == Role.ROLE_ASSISTANT && !content.isEmpty()) {
+      content.addAll(0, waitingReasoning);
+    }
+    if (role != Role.ROLE_ASSISTANT || !content.isEmpty()) {
+      waitingReasoning.clear();
+    }
     append(message, Role.ROLE_TOOL, results);
-    append(
-        message, message.getRole() == Role.ROLE_TOOL ? Role.ROLE_USER : message.getRole(), content);
+    append(message, role, content);
   }
 
-  private void append(ChatMessage message, Role role, List<Part> parts) {
+  private static Content content(Part.Builder part) {
+    return new Content(part.build(), false);
+  }
+
+  /** Tells whether a part is media that a Spring message of this role can hold. */
+  private static boolean fits(Part part, Role role) {
+    return (part.getMedia().hasData() || part.getMedia().hasUri())
+        && (role == Role.ROLE_USER || role == Role.ROLE_ASSISTANT);
+  }
+
+  private void append(ChatMessage message, Role role, List<Content> parts) {
     if (parts.isEmpty()) {
       return;
     }
     if (!continuesLast(role)) {
-      shaped.add(ChatMessage.newBuilder().setRole(role));
+      var extras = JsonMapper.shared().createObjectNode();
+      shaped.add(new Shaped(ChatMessage.newBuilder().setRole(role), extras));
     }
-    shaped.get(shaped.size() - 1).addAllParts(parts).putAllMetadata(message.getMetadataMap());
+    var last = shaped.get(shaped.size() - 1);
+    for (var content : parts) {
+      if (content.isRedacted()) {
+        var index = Integer.toString(last.message().getPartsCount());
+        last.extras().withObjectProperty("parts").withObjectProperty(index).put("redacted", true);
+      }
+      last.message().addParts(content.part());
+    }
+    last.message().putAllMetadata(message.getMetadataMap());
   }
 
   private boolean continuesLast(Role role) {
     if (shaped.isEmpty()) {
       return false;
     }
-    var last = shaped.get(shaped.size() - 1);
+    var last = shaped.get(shaped.size() - 1).message();
     return last.getRole() == role
         && (role == Role.ROLE_TOOL || last.getPartsList().stream().anyMatch(Part::hasToolCall));
   }

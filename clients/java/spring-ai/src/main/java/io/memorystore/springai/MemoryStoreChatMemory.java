@@ -1,6 +1,7 @@
 package io.memorystore.springai;
 
 import io.memorystore.MemoryStoreClient;
+import io.memorystore.MemoryStoreException;
 import io.memorystore.Messages;
 import io.memorystore.v1.AppendMessagesRequest;
 import io.memorystore.v1.ChatMessage;
@@ -14,45 +15,59 @@ import org.springframework.util.Assert;
 
 /**
  * Chat memory that appends to the server's log and reads the server's window. It never writes a
- * window back, so other agents can share the conversation. It is immutable: each {@code with}
+ * window back, so other agents can share the conversation. It is thread-safe, and each {@code with}
  * method returns a cheap copy.
  */
 public final class MemoryStoreChatMemory implements ChatMemory {
-  private static final String SUMMARY_HEADING = "A summary of the earlier conversation:\n\n";
+  private static final String SUMMARY_HEADING = "Summary of the conversation so far:\n\n";
 
   private final OwnerScope scope;
   private final WindowOptions windowOptions;
+  private final Runs runs;
 
   /** Creates a memory that names no owner, and whose window is the conversation's capacity. */
   public MemoryStoreChatMemory(MemoryStoreClient client) {
-    this(new OwnerScope(client, ""), WindowOptions.getDefaultInstance());
+    this(new OwnerScope(client, ""), WindowOptions.getDefaultInstance(), new Runs());
   }
 
-  private MemoryStoreChatMemory(OwnerScope scope, WindowOptions windowOptions) {
+  private MemoryStoreChatMemory(OwnerScope scope, WindowOptions windowOptions, Runs runs) {
     this.scope = scope;
     this.windowOptions = windowOptions;
+    this.runs = runs;
   }
 
   /** Returns a memory that writes as this owner, and refuses another owner's conversations. */
   public MemoryStoreChatMemory withOwner(String owner) {
-    return new MemoryStoreChatMemory(scope.withOwner(owner), windowOptions);
+    return new MemoryStoreChatMemory(scope.withOwner(owner), windowOptions, runs);
   }
 
   /** Returns a memory whose windows have these budgets. */
   public MemoryStoreChatMemory withWindowOptions(WindowOptions windowOptions) {
     Assert.notNull(windowOptions, "windowOptions cannot be null");
-    return new MemoryStoreChatMemory(scope, windowOptions);
+    return new MemoryStoreChatMemory(scope, windowOptions, runs);
   }
 
-  /** Appends atomically. A leading system message replaces the conversation's system message. */
+  /**
+   * Appends atomically. A leading system message replaces the conversation's system message.
+   *
+   * @throws MemoryStoreException with the reason {@code CONVERSATION_NOT_FOUND}, if the messages
+   *     hold the reply of a run during which the conversation was erased
+   */
   @Override
   public void add(String conversationId, List<Message> messages) {
+    var batch = MessageWriter.write(messages);
     var request =
         AppendMessagesRequest.newBuilder()
             .setConversationId(conversationId)
             .setOwner(scope.owner())
-            .addAllMessages(MessageWriter.write(messages));
-    scope.client().appendMessages(request.build());
+            .setMustExist(runs.mustExist(conversationId, batch))
+            .addAllMessages(batch);
+    try {
+      scope.client().appendMessages(request.build());
+    } catch (MemoryStoreException e) {
+      throw e.reason().equals("CONVERSATION_NOT_FOUND") ? runs.refuse(conversationId) : e;
+    }
+    runs.wrote(conversationId, batch);
   }
 
   /** Returns the system message, the summary as a user message, then the newest turns that fit. */
@@ -64,6 +79,7 @@ public final class MemoryStoreChatMemory implements ChatMemory {
             .setWindowOptions(windowOptions);
     var response = scope.client().getWindow(request.build());
     scope.check(response.getConversation());
+    runs.read(conversationId, response.getConversation());
 
     var window = response.getWindow();
     var messages = new ArrayList<ChatMessage>();
@@ -74,7 +90,8 @@ public final class MemoryStoreChatMemory implements ChatMemory {
       messages.add(Messages.user(SUMMARY_HEADING + window.getSummary().getText()));
     }
     messages.addAll(window.getMessagesList());
-    messages.addAll(ForeignMessages.placeholderResults(window.getMessagesList()));
+    var running = runs.runningCalls(conversationId);
+    messages.addAll(ForeignMessages.placeholderResults(window.getMessagesList(), running));
     return MessageReader.read(messages);
   }
 
@@ -82,5 +99,6 @@ public final class MemoryStoreChatMemory implements ChatMemory {
   @Override
   public void clear(String conversationId) {
     scope.delete(conversationId);
+    runs.forget(conversationId);
   }
 }

@@ -1,8 +1,10 @@
 package io.memorystore.springai;
 
 import io.memorystore.MemoryStoreClient;
+import io.memorystore.MemoryStoreException;
 import io.memorystore.v1.ChatMessage;
 import io.memorystore.v1.Conversation;
+import io.memorystore.v1.GetConversationRequest;
 import io.memorystore.v1.ListConversationsRequest;
 import io.memorystore.v1.ListMessagesRequest;
 import io.memorystore.v1.ReplaceMessagesRequest;
@@ -20,21 +22,24 @@ import org.springframework.ai.chat.messages.Message;
  */
 public final class MemoryStoreChatMemoryRepository implements ChatMemoryRepository {
   private static final int PAGE_SIZE = 1000;
+  private static final int MOST_ATTEMPTS = 100;
 
   private final OwnerScope scope;
+  private final Runs runs;
 
   /** Creates a repository that names no owner. */
   public MemoryStoreChatMemoryRepository(MemoryStoreClient client) {
-    this(new OwnerScope(client, ""));
+    this(new OwnerScope(client, ""), new Runs());
   }
 
-  private MemoryStoreChatMemoryRepository(OwnerScope scope) {
+  private MemoryStoreChatMemoryRepository(OwnerScope scope, Runs runs) {
     this.scope = scope;
+    this.runs = runs;
   }
 
   /** Returns a repository that lists and writes as this owner, and refuses another's. */
   public MemoryStoreChatMemoryRepository withOwner(String owner) {
-    return new MemoryStoreChatMemoryRepository(scope.withOwner(owner));
+    return new MemoryStoreChatMemoryRepository(scope.withOwner(owner), runs);
   }
 
   @Override
@@ -58,6 +63,7 @@ public final class MemoryStoreChatMemoryRepository implements ChatMemoryReposito
     if (wasReplaced(first.getConversation(), pages.get(pages.size() - 1).getConversation())) {
       return findByConversationId(conversationId);
     }
+    runs.read(conversationId, first.getConversation());
     var messages = new ArrayList<ChatMessage>();
     if (first.hasSystemMessage()) {
       messages.add(first.getSystemMessage());
@@ -66,20 +72,55 @@ public final class MemoryStoreChatMemoryRepository implements ChatMemoryReposito
     return MessageReader.read(messages);
   }
 
-  /** Replaces the whole conversation, atomically. */
+  /**
+   * Replaces the whole conversation, atomically.
+   *
+   * @throws MemoryStoreException with the reason {@code CONVERSATION_NOT_FOUND}, if the messages
+   *     hold the reply of a run during which the conversation was erased
+   */
   @Override
   public void saveAll(String conversationId, List<Message> messages) {
+    var batch = MessageWriter.write(messages);
     var request =
         ReplaceMessagesRequest.newBuilder()
             .setConversationId(conversationId)
             .setOwner(scope.owner())
-            .addAllMessages(MessageWriter.write(messages));
-    scope.client().replaceMessages(request.build());
+            .addAllMessages(batch);
+    if (runs.mustExist(conversationId, batch)) {
+      replaceExisting(request);
+    } else {
+      scope.client().replaceMessages(request.build());
+    }
+    runs.wrote(conversationId, batch);
   }
 
   @Override
   public void deleteByConversationId(String conversationId) {
     scope.delete(conversationId);
+    runs.forget(conversationId);
+  }
+
+  /**
+   * Replaces a conversation only if it exists. That takes its present etag, so the write is tried
+   * again if another one comes in between: as in any repository, the last to save wins.
+   */
+  private void replaceExisting(ReplaceMessagesRequest.Builder request) {
+    var id = request.getConversationId();
+    var lookUp = GetConversationRequest.newBuilder().setConversationId(id).build();
+    for (int attempt = 1; ; attempt++) {
+      var etag = scope.client().getConversation(lookUp).getConversation().getEtag();
+      if (etag.isEmpty()) {
+        throw runs.refuse(id);
+      }
+      try {
+        scope.client().replaceMessages(request.setExpectedEtag(etag).build());
+        return;
+      } catch (MemoryStoreException e) {
+        if (!e.reason().equals("ETAG_MISMATCH") || attempt == MOST_ATTEMPTS) {
+          throw e;
+        }
+      }
+    }
   }
 
   /**

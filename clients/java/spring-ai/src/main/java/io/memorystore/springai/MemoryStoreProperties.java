@@ -36,7 +36,7 @@ record MemoryStoreProperties(
    * @param maxMessages The most messages.
    * @param maxTurns The most turns.
    * @param maxTokens The most tokens.
-   * @param maxBytes The most bytes.
+   * @param maxBytes The most bytes. Unset: 64 MiB.
    * @param stride Move the start only about once in this many messages, for prompt caches.
    * @param omitSystemMessage Leave the stored system message out.
    */

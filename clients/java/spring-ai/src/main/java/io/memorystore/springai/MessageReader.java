@@ -23,31 +23,28 @@ import org.springframework.util.InvalidMimeTypeException;
 import org.springframework.util.MimeType;
 import org.springframework.util.MimeTypeUtils;
 import tools.jackson.databind.JsonNode;
-import tools.jackson.databind.json.JsonMapper;
-import tools.jackson.databind.node.MissingNode;
 
 /** Turns stored messages into Spring's: the reverse of {@link MessageWriter}. */
 final class MessageReader {
   private final ChatMessage stored;
   private final JsonNode extras;
   private final Map<String, Object> metadata;
+  private final ReasoningReader reasoning;
   private final List<Media> media = new ArrayList<>();
   private final List<ToolCall> calls = new ArrayList<>();
   private final List<ToolResponse> results = new ArrayList<>();
 
-  private MessageReader(ChatMessage stored) {
+  private MessageReader(ChatMessage stored, JsonNode extras) {
     this.stored = stored;
-    extras =
-        ForeignMessages.isForeign(stored)
-            ? MissingNode.getInstance()
-            : JsonMapper.shared().readTree(stored.getNative().getJson());
+    this.extras = extras;
     metadata = new HashMap<>(stored.getMetadataMap());
     metadata.putAll(MetadataJson.read(extras));
+    reasoning = new ReasoningReader(metadata);
   }
 
   static List<Message> read(List<ChatMessage> messages) {
     return ForeignMessages.reshape(messages).stream()
-        .map(message -> new MessageReader(message).convert())
+        .map(shaped -> new MessageReader(shaped.message().build(), shaped.extras()).convert())
         .toList();
   }
 
@@ -63,20 +60,21 @@ final class MessageReader {
       case ROLE_USER -> UserMessage.builder().text(text).media(media).metadata(metadata).build();
       case ROLE_TOOL -> ToolResponseMessage.builder().responses(results).metadata(metadata).build();
       default ->
-          AssistantMessage.builder()
-              .content(hasText ? text : null)
-              .toolCalls(calls)
-              .media(media)
-              .properties(metadata)
-              .build();
+          reasoning.build(
+              AssistantMessage.builder().toolCalls(calls).media(media),
+              hasText ? text : null,
+              extras);
     };
   }
 
   private void collect(Part part, JsonNode partExtras) {
     if (part.hasMedia()) {
       media(part, partExtras).ifPresent(media::add);
+    } else if (part.hasReasoning()) {
+      reasoning.add(part.getReasoning(), partExtras);
     } else if (part.hasToolCall()) {
       var call = part.getToolCall();
+      reasoning.add(call);
       var type =
           partExtras.has("type")
               ? partExtras.get("type").stringValue(null)

@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.regex.Pattern;
 import org.springframework.ai.chat.messages.AbstractMessage;
 import org.springframework.ai.chat.messages.AssistantMessage;
@@ -26,8 +27,9 @@ import tools.jackson.databind.node.ObjectNode;
 
 /**
  * Turns Spring's messages into stored ones. The content goes into parts, which every framework
- * reads. {@code native} holds only the extras that parts have no place for: the metadata and, under
- * {@code parts} by index, a call's {@code type} and a medium's {@code id} and {@code base64}.
+ * reads. {@code native} holds only the extras that parts have no place for: the metadata, a
+ * subclass with its fields and, under {@code parts} by index, a call's {@code type}, a medium's
+ * {@code id} and {@code base64}, and the place that reasoning came from.
  */
 final class MessageWriter {
   static final String FORMAT = "spring.ai";
@@ -45,25 +47,23 @@ final class MessageWriter {
     Assert.noNullElements(messages, "messages cannot contain null elements");
     var batch = new ArrayList<ChatMessage>();
     for (var message : messages) {
-      batch.add(new MessageWriter().convert(message, batch.isEmpty()));
+      if (!ReasoningWriter.isEcho(message, messages)) {
+        batch.add(new MessageWriter().convert(message, batch.isEmpty()));
+      }
     }
     return batch;
   }
 
   private ChatMessage convert(Message message, boolean isFirst) {
-    if (message instanceof ToolResponseMessage tool) {
-      tool.getResponses().forEach(this::addResult);
-    } else if (message.getText() != null) {
-      stored.addPartsBuilder().setText(message.getText());
-    }
-    if (message instanceof MediaContent content) {
-      content.getMedia().forEach(this::addMedia);
-    }
-    if (message instanceof AssistantMessage assistant) {
-      assistant.getToolCalls().forEach(this::addCall);
-    }
     var metadata = new HashMap<>(message.getMetadata());
     metadata.remove(AbstractMessage.MESSAGE_TYPE);
+    if (message instanceof ToolResponseMessage tool) {
+      tool.getResponses().forEach(this::addResult);
+    } else if (message instanceof AssistantMessage assistant) {
+      addReply(assistant, metadata);
+    } else {
+      addContent(message, message.getText());
+    }
     MetadataJson.write(metadata, extras);
     return stored
         .setRole(role(message, isFirst))
@@ -80,12 +80,37 @@ final class MessageWriter {
     };
   }
 
-  private void addCall(AssistantMessage.ToolCall call) {
+  private void addReply(AssistantMessage message, Map<String, Object> metadata) {
+    var fields = Subclasses.fieldsOf(message);
+    var reasoning = new ReasoningWriter(message.getText(), metadata, fields);
+    for (var thought : reasoning.thoughts()) {
+      stored.addPartsBuilder().setReasoning(thought.reasoning());
+      extrasOfLastPart().setAll(thought.extras());
+    }
+    addContent(message, reasoning.text());
+    var calls = message.getToolCalls();
+    for (int index = 0; index < calls.size(); index++) {
+      addCall(calls.get(index), reasoning.signatureOf(calls.get(index), index));
+    }
+    Subclasses.write(message, fields, extras);
+  }
+
+  private void addContent(Message message, String text) {
+    if (text != null) {
+      stored.addPartsBuilder().setText(text);
+    }
+    if (message instanceof MediaContent content) {
+      content.getMedia().forEach(this::addMedia);
+    }
+  }
+
+  private void addCall(AssistantMessage.ToolCall call, String signature) {
     var part =
         ToolCall.newBuilder()
             .setId(requireNonNullElse(call.id(), ""))
             .setName(requireNonNullElse(call.name(), ""))
-            .setArguments(requireNonNullElse(call.arguments(), ""));
+            .setArguments(requireNonNullElse(call.arguments(), ""))
+            .setSignature(signature);
     stored.addPartsBuilder().setToolCall(part);
     if (!USUAL_CALL_TYPE.equals(call.type())) {
       extrasOfLastPart().put("type", call.type());

@@ -26,7 +26,9 @@ record OwnerScope(MemoryStoreClient client, String owner) {
     var actual = conversation.getOwner();
     if (!owner.isEmpty() && !actual.isEmpty() && !actual.equals(owner)) {
       throw new MemoryStoreException(
-          Status.Code.FAILED_PRECONDITION, "OWNER_MISMATCH", "the conversation has another owner");
+          Status.Code.FAILED_PRECONDITION,
+          "OWNER_MISMATCH",
+          "OWNER_MISMATCH: the conversation has another owner");
     }
   }
 

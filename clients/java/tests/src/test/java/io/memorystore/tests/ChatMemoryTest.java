@@ -7,8 +7,10 @@ import static io.memorystore.Messages.toolCall;
 import static io.memorystore.Messages.toolResult;
 import static io.memorystore.Messages.user;
 import static io.memorystore.tests.Support.failureOf;
+import static io.memorystore.tests.Support.json;
 import static io.memorystore.tests.Support.log;
 import static io.memorystore.tests.Support.texts;
+import static io.memorystore.tests.Support.warningsOf;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.memorystore.MemoryStoreClient;
@@ -18,6 +20,7 @@ import io.memorystore.v1.ChatMessage;
 import io.memorystore.v1.Part;
 import io.memorystore.v1.Role;
 import io.memorystore.v1.SaveSummaryRequest;
+import io.memorystore.v1.WindowOptions;
 import java.net.URI;
 import java.time.Instant;
 import java.util.HashMap;
@@ -128,6 +131,82 @@ class ChatMemoryTest {
   }
 
   @Test
+  void oldPhotoCostsNoTurn() {
+    var bytes = new byte[5 << 20];
+    new Random(2).nextBytes(bytes);
+    var photo = UserMessage.builder().text("Code 4711").media(png().data(bytes).build()).build();
+    memory.add("photo", List.of(photo, new AssistantMessage("Seen"), new UserMessage("Which?")));
+
+    var whole = memory.get("photo");
+    assertThat(whole).map(Message::getText).containsExactly("Code 4711", "Seen", "Which?");
+    assertThat(((UserMessage) whole.get(0)).getMedia().get(0).getData()).isEqualTo(bytes);
+
+    var budget = WindowOptions.newBuilder().setMaxBytes(1 << 20).build();
+    var small = memory.withWindowOptions(budget).get("photo");
+    assertThat(small).hasSize(3);
+    assertThat(small.get(0).getText()).startsWith("Code 4711").contains("image left out");
+    assertThat(((UserMessage) small.get(0)).getMedia()).isEmpty();
+  }
+
+  @Test
+  void keepsSeveralSystemMessages() {
+    var messages =
+        List.<Message>of(
+            new SystemMessage("Never quote prices."),
+            new SystemMessage("Today is Monday."),
+            new UserMessage("Hi"));
+    memory.add("systems-added", messages);
+    repository.saveAll("systems-saved", messages);
+
+    assertThat(memory.get("systems-added")).isEqualTo(messages);
+    assertThat(repository.findByConversationId("systems-saved")).isEqualTo(messages);
+  }
+
+  @Test
+  void joinsSplitTextsWithNothingBetween() {
+    var blocks =
+        "[{'type':'text','text':'It opens at '},{'type':'text','text':'9'},"
+            + "{'type':'text','text':' daily.'}]";
+    var reply = fromNative("anthropic", json("{'role':'assistant','content':" + blocks + "}"));
+    store.append("split", user("When?"), reply);
+
+    assertThat(memory.get("split").get(1).getText()).isEqualTo("It opens at 9 daily.");
+  }
+
+  @Test
+  void warnsOfMediaThatSpringCannotHold() {
+    var file = Part.newBuilder();
+    file.getMediaBuilder().setMimeType("application/pdf").setFileId("file-1");
+    var result = toolResult("a", "f", "1").toBuilder();
+    result.getPartsBuilder(0).getToolResultBuilder().addParts(file);
+    var question = user("Read").toBuilder().addParts(file).build();
+    store.append("unheld", question, toolCall("a", "f", "{}"), result.build());
+
+    assertThat(warningsOf(() -> memory.get("unheld")))
+        .singleElement()
+        .asString()
+        .startsWith("media left out of the history: 2.");
+  }
+
+  @Test
+  void mendsHalfPairs() {
+    var cut = "cut " + (char) 0xd83d;
+    var mended = "cut " + (char) 0xfffd;
+    memory.add(
+        "cut",
+        List.of(
+            UserMessage.builder().text(cut).metadata(Map.of(cut, cut)).build(),
+            calls(new ToolCall("a", "function", "f", cut)),
+            results(new ToolResponse("a", "f", cut))));
+
+    assertThat(memory.get("cut"))
+        .containsExactly(
+            UserMessage.builder().text(mended).metadata(Map.of(mended, mended)).build(),
+            calls(new ToolCall("a", "function", "f", mended)),
+            results(new ToolResponse("a", "f", mended)));
+  }
+
+  @Test
   void readsResponsesItemsAsOneStep() {
     var items =
         Stream.of(
@@ -203,7 +282,7 @@ class ChatMemoryTest {
 
     assertThat(memory.get("summary"))
         .map(Message::getText)
-        .containsExactly("Hi", "A summary of the earlier conversation:\n\nab", "c");
+        .containsExactly("Hi", "Summary of the conversation so far:\n\nab", "c");
   }
 
   @Test
@@ -238,6 +317,7 @@ class ChatMemoryTest {
             () -> bobs.findByConversationId(id),
             () -> bobs.deleteByConversationId(id))) {
       assertThat(failureOf(call).reason()).isEqualTo("OWNER_MISMATCH");
+      assertThat(failureOf(call)).hasMessageContaining("OWNER_MISMATCH");
     }
     assertThat(texts(log(store, id))).containsExactly("mine");
 

@@ -3,6 +3,7 @@ package io.memorystore.tests;
 import static io.memorystore.tests.Support.failureOf;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.grpc.Context;
 import io.grpc.Server;
 import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
@@ -12,12 +13,15 @@ import io.memorystore.v1.AppendMessagesRequest;
 import io.memorystore.v1.AppendMessagesResponse;
 import io.memorystore.v1.ExportOwnerRequest;
 import io.memorystore.v1.ExportOwnerResponse;
+import io.memorystore.v1.GetServerInfoRequest;
+import io.memorystore.v1.GetServerInfoResponse;
 import io.memorystore.v1.MemoryStoreGrpc;
 import io.memorystore.v1.SearchHit;
 import io.memorystore.v1.SearchMessagesRequest;
 import io.memorystore.v1.SearchMessagesResponse;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AfterEach;
@@ -27,6 +31,7 @@ import org.junit.jupiter.api.Test;
 /** Responses that the contract allows, but a server on SQLite does not give on demand. */
 class ScriptedServerTest {
   private final List<String> requestIds = new CopyOnWriteArrayList<>();
+  private final List<Boolean> infoCallHadDeadline = new CopyOnWriteArrayList<>();
   private Server server;
   private MemoryStoreClient store;
 
@@ -40,6 +45,19 @@ class ScriptedServerTest {
         return;
       }
       responses.onNext(AppendMessagesResponse.getDefaultInstance());
+      responses.onCompleted();
+    }
+
+    @Override
+    public void getServerInfo(
+        GetServerInfoRequest request, StreamObserver<GetServerInfoResponse> responses) {
+      infoCallHadDeadline.add(Context.current().getDeadline() != null);
+      if (infoCallHadDeadline.size() == 1) {
+        responses.onError(Status.UNAVAILABLE.asException());
+        return;
+      }
+      var info = GetServerInfoResponse.newBuilder().addFeatures("keep_system_messages");
+      responses.onNext(info.build());
       responses.onCompleted();
     }
 
@@ -81,6 +99,27 @@ class ScriptedServerTest {
   void callCancelledByTheServerIsRetriedWithItsRequestId() {
     store.appendMessages(AppendMessagesRequest.getDefaultInstance());
     assertThat(requestIds).hasSize(2).containsOnly(requestIds.get(0)).doesNotContain("");
+  }
+
+  @Test
+  void featureCheckIsRetriedAndThenRememberedByEveryCopy() {
+    store.appendMessages(AppendMessagesRequest.getDefaultInstance());
+    assertThat(infoCallHadDeadline).isEmpty();
+
+    var keeping = AppendMessagesRequest.newBuilder().setKeepSystemMessages(true).build();
+    store.withTimeout(Duration.ofMinutes(1)).appendMessages(keeping);
+    store.appendMessages(keeping);
+    assertThat(infoCallHadDeadline).containsExactly(true, true);
+  }
+
+  @Test
+  void featureThatTheServerDoesNotNameIsRefused() {
+    var request = AppendMessagesRequest.newBuilder().setKeepSystemMessages(true);
+    request.getWindowOptionsBuilder().setProvider("mistral");
+
+    assertThat(failureOf(() -> store.appendMessages(request.build())))
+        .hasMessageContaining("lacks the feature window_provider;");
+    assertThat(requestIds).isEmpty();
   }
 
   @Test

@@ -11,8 +11,13 @@ import io.memorystore.v1.ListMessagesRequest;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.logging.Handler;
+import java.util.logging.Level;
+import java.util.logging.LogRecord;
+import java.util.logging.Logger;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 
 final class Support {
@@ -31,6 +36,39 @@ final class Support {
     var failure = catchThrowableOfType(MemoryStoreException.class, call);
     assertThat(failure).isNotNull();
     return failure;
+  }
+
+  /** Returns the warnings that the client and the adapter log while the action runs. */
+  static List<String> warningsOf(Runnable action) {
+    var warnings = new ArrayList<String>();
+    var handler =
+        new Handler() {
+          @Override
+          public void publish(LogRecord entry) {
+            if (entry.getLevel() == Level.WARNING) {
+              warnings.add(entry.getMessage());
+            }
+          }
+
+          @Override
+          public void flush() {}
+
+          @Override
+          public void close() {}
+        };
+    var logger = Logger.getLogger("io.memorystore");
+    logger.addHandler(handler);
+    try {
+      action.run();
+    } finally {
+      logger.removeHandler(handler);
+    }
+    return warnings;
+  }
+
+  /** Returns JSON that was written with single quotes. */
+  static String json(String text) {
+    return text.replace('\'', '"');
   }
 
   /** Runs a command that must succeed, and returns its standard output. */

@@ -9,8 +9,10 @@ import java.io.UncheckedIOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** A real {@code memorystore serve} on a free loopback port. */
@@ -19,11 +21,16 @@ final class TestServer implements AutoCloseable {
   private static TestServer shared;
 
   final int port;
-  private final List<String> command = new ArrayList<>(List.of("memorystore", "serve"));
+  private final List<String> command = new ArrayList<>();
   private Process process;
 
   TestServer(String... flags) {
-    port = freePort();
+    this(Path.of("memorystore"), freePort(), flags);
+  }
+
+  TestServer(Path program, int port, String... flags) {
+    this.port = port;
+    command.addAll(List.of(program.toString(), "serve"));
     command.addAll(List.of("--listen", address(), "--log-level", "warning"));
     command.addAll(List.of(flags));
     start();
@@ -42,6 +49,16 @@ final class TestServer implements AutoCloseable {
   static MemoryStoreClient sharedClient() {
     shared();
     return sharedClient;
+  }
+
+  /** Starts the first release's server, which has no GetServerInfo, from the git history. */
+  static TestServer released(Path scratch) throws IOException, InterruptedException {
+    var script =
+        "from tests.support.release import released_server, releases;"
+            + "print(released_server(releases()[0]).command)";
+    var root = Path.of("../../..").toAbsolutePath().normalize().toString();
+    var program = Support.run(scratch, Map.of("PYTHONPATH", root), "python", "-c", script);
+    return new TestServer(Path.of(program.strip()), freePort(), "--db", ":memory:");
   }
 
   static int freePort() {
