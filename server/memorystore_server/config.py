@@ -51,7 +51,7 @@ class Config:
 
     # The database
     db: str = _setting("memorystore.db", "A SQLite file, :memory:, or a database URL.")
-    db_user: str | None = _setting(None, "The database user, if not in the URL.")
+    db_user: str | None = _setting(None, "The database user. It overrides the user in the URL.")
     db_password: str | None = _setting(None, "The database password.", secret=True)
     table_name: str = _setting("memorystore", "The prefix of every table, index and key.")
     initialize_schema: Literal["auto", "never"] = _setting("auto", "Create missing tables.")

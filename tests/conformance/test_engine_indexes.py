@@ -107,7 +107,7 @@ def terms_of(head, data):
 @pytest.fixture
 def index(engine):
     if engine.text_index is None:
-        pytest.skip("this engine has no text index, so the core scans")
+        pytest.skip("this engine has no text index, so the server scans")
     return engine.text_index
 
 

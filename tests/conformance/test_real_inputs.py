@@ -75,6 +75,17 @@ def test_a_message_of_another_format_is_stored_and_every_answer_says_so(api, for
         assert noted(window, NOTE_CODE_NATIVE_NOT_READ) == [2]
 
 
+def test_content_that_is_lost_with_a_messages_native_json_is_noted(api):
+    upload = {"type": "container_upload", "file_id": "file_1"}
+    mixed = inputs.in_result()
+    mixed["content"] += [{"type": "text", "text": "See this."}, upload]
+    split = api.chat(user("U"), assistant(call("a")), user("Well?"), native("anthropic", mixed))
+    assert noted(split.window(), NOTE_CODE_NOT_RENDERED) == [4]
+    output = [*inputs.OUTPUT, {"type": "web_search_call", "id": "w"}]
+    whole = api.chat(user("U"), native("openai.responses", {"output": output}))
+    assert noted(whole.window(reasoning=REASONING_FILTER_NONE), NOTE_CODE_NOT_RENDERED) == [2]
+
+
 @pytest.mark.parametrize("format", sorted(set(KNOWN_FORMATS) - FORMAT_NAMES))
 def test_in_the_later_formats_a_callers_own_parts_are_kept(api, format):
     message = native(format, inputs.UI_MESSAGE)

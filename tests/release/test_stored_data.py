@@ -17,6 +17,7 @@ from tests.release.answers import Recording
 from tests.release.harness import MAY_INSTALL, TENANTS, InstalledServer, losses
 from tests.release.sample import ODD_OWNER, UNKNOWN_FIELD, Write, fill, secret_of
 from tests.support.api import refused, sequences, texts, turns, user
+from tests.support.release import engines_of
 from tests.support.stores import new_table_name
 
 pytestmark = MAY_INSTALL
@@ -46,7 +47,9 @@ class MovableClock:
 
 
 @pytest.fixture(scope="module")
-def store(released, keys, database, tmp_path_factory):
+def store(commit, released, keys, database, tmp_path_factory):
+    if database.name.partition("-")[0] not in engines_of(commit):
+        pytest.skip("this engine is newer than the release")
     # `store_settings` would not do: on some engines, the present code has created its schema.
     is_sqlite = database.name == "sqlite"
     db = str(tmp_path_factory.mktemp("store") / "store.db") if is_sqlite else database.url

@@ -97,9 +97,16 @@ def present_install() -> Install:
     return install
 
 
+def engines_of(commit: str) -> list[str]:
+    """Return the names of a release's engines, each of which has a folder."""
+    folders = (source_of(commit) / "server/memorystore_server/engines").glob("*/__init__.py")
+    return sorted(file.parent.name for file in folders)
+
+
 def released_server(commit: str) -> Install:
     """Return the release's server, command and client, with every engine's driver."""
-    requirement = f"{source_of(commit)}[postgres,redis,mongodb,cassandra,neo4j]"
+    extras = ",".join(name for name in engines_of(commit) if name != "sqlite")
+    requirement = f"{source_of(commit)}[{extras}]"
     install = _cached_install(f"release-{commit}-server", requirement)
     install.check_origin("memorystore_server", "memorystore")
     return install

@@ -7,8 +7,8 @@ Times are microseconds since the Unix epoch and come from the server, not the en
 Tenants, ids and owners are up to 512 bytes of any text, NUL included, compared byte for byte.
 
 A method that fails raises `StorageUnavailable` or `StorageFull`, never a driver's error, and
-works again by itself once the database does. No method blocks the event loop. Any of them may
-run concurrently with any other, in this process or another.
+works again by itself once the database does. No method waits on the event loop, whether for a lock,
+a disk or the network. Any of them may run concurrently with any other, in this process or another.
 """
 
 import re

@@ -55,7 +55,7 @@ from .entries import entries_of
 from .history import Entry, Format, History
 from .jsontext import FormatError
 from .pairing import LateResults
-from .reading import complete, reread, without_reasoning
+from .reading import complete, has_format_only_content, reread, without_reasoning
 from .registry import FORMATS
 from .tokens import estimate_text_tokens, estimate_tokens
 
@@ -66,6 +66,7 @@ __all__ = [
     "complete",
     "estimate_text_tokens",
     "estimate_tokens",
+    "has_format_only_content",
     "late_results",
     "render_log",
     "render_window",

@@ -92,6 +92,15 @@ def reread(message: ChatMessage) -> bool:
     return True
 
 
+def has_format_only_content(message: ChatMessage) -> bool:
+    """Tell whether a message would lose content, such as a hosted tool's, with its native JSON."""
+    if not (source := FORMATS.get(message.native.format)):
+        return False
+    text = mend_surrogates(message.native.json)
+    items = map(parse_stored, source.messages_in(parse_stored(text), text) or [text])
+    return any(not source.role_of(item) or source.has_format_only_content(item) for item in items)
+
+
 def without_reasoning(message: ChatMessage) -> ChatMessage | None:
     """Return a copy of a message without its reasoning, or None if it holds nothing else.
 

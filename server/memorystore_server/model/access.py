@@ -1,4 +1,4 @@
-"""Who may read or change which conversation. Every decision about access is made here."""
+"""Who may read or change which conversation. The operations leave that decision to this module."""
 
 from typing import NamedTuple
 

@@ -16,8 +16,8 @@ async def heads_oldest_first(
 ) -> AsyncIterator[HeadRecord]:
     """Yield the heads of a tenant or an owner, expired ones too, the least recently active first.
 
-    A write moves its conversation to the end of this order. So a conversation that is written to
-    during the walk may come twice, but none is missed.
+    Adding messages moves a conversation to the end of this order, and nothing moves it back. So a
+    conversation that is written to during the walk may come twice, but none is missed.
     """
     after = None
     while True:

@@ -238,8 +238,11 @@ def _plain_message(given: Object) -> ChatMessage:
 
 
 def _are_plain(parts: list[Object]) -> bool:
-    # The constructor would misread two things. It does not decode the base64 of media, and if a
-    # part has two kinds, it keeps one and drops the other without an error.
+    """Tell whether parts can be passed to `ChatMessage(...)`, which is faster than the JSON parser.
+
+    That constructor would misread two things. It does not decode the base64 of media, and if a part
+    has two kinds, it keeps one and drops the other without an error.
+    """
     for part in parts:
         if len(part) != 1 or "media" in part:
             return False

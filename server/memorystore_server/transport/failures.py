@@ -46,8 +46,8 @@ def failure_of(error: Exception) -> CallFailed:
         return error
     if isinstance(error, StoreError):
         return CallFailed(_CODES[error.reason], str(error), error.reason)
-    # An unexpected exception's text may quote a stored message. So the log gets only its type and
-    # its traceback, and the caller gets neither.
+    # An unexpected exception's text may quote a stored message. So only its type and its traceback
+    # are logged, and the caller gets neither.
     frames = "".join(traceback.format_tb(error.__traceback__))
     logger.error("a call failed with %s\n%s", type(error).__name__, frames)
     return CallFailed(StatusCode.INTERNAL, "the server failed; its log says where")

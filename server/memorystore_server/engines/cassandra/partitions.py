@@ -41,7 +41,8 @@ from memorystore_server.errors import too_large
 
 # Values of the `section` column. _RECEIPT is followed by the receipt's id, and _LOG by the log id.
 _HEAD, _SLOTS, _RECEIPT, _LOG = b"h", b"s", b"r", b"l"
-# The `place` of the head, the slots and a receipt, whose sections hold just one value.
+# The `place` column orders the values within a section, such as the rows of a log. The sections of
+# the head, the slots and a receipt hold just one value each, which always has this place.
 _SINGLE_PLACE = b"\0"
 
 _RECEIPT_TTL = RECEIPT_SECONDS + 60

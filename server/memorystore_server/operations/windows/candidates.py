@@ -84,8 +84,8 @@ class Candidates:
             message = entry.message()
             if (rest := formats.without_reasoning(message)) is None:
                 return entry._replace(flags=entry.flags & ~HAS_MEDIA, tokens=0, body=b"")
-            if message.native.format in formats.KNOWN_FORMATS and not rest.HasField("native"):
-                text = "Left out: its native JSON, which holds reasoning."
+            if not rest.HasField("native") and formats.has_format_only_content(message):
+                text = "Left out: content that only its native JSON has, which holds reasoning too."
                 notes.append(Note(code=NOTE_CODE_NOT_RENDERED, sequence=entry.sequence, text=text))
             entry = _with_message(entry, rest)
         if notes:

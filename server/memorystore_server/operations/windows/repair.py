@@ -19,13 +19,14 @@ from dataclasses import dataclass, field
 
 from memorystore.v1.message_pb2 import ROLE_TOOL, ChatMessage, Part, ToolCall, ToolResult
 from memorystore.v1.window_pb2 import (
+    NOTE_CODE_NOT_RENDERED,
     NOTE_CODE_RESULT_LEFT_OUT,
     NOTE_CODE_RESULT_MOVED,
     NOTE_CODE_STAND_IN_RESULT,
     ContextWindow,
     Note,
 )
-from memorystore_server.formats import estimate_tokens
+from memorystore_server.formats import estimate_tokens, has_format_only_content
 from memorystore_server.formats.pairing import LateResults, OpenCalls
 from memorystore_server.model.rows import HAS_CALLS, HAS_RESULTS, IS_ASSISTANT, Entry
 from memorystore_server.operations.windows.running_results import join_running_results
@@ -44,14 +45,18 @@ def repair(entries: list[Entry], window: ContextWindow, late: LateResults) -> tu
     if (added := _add_if_sound(entries, window)) is not None:
         return added
     window.ClearField("messages")
-    if not late.of_running_tools:
-        entries, notes = join_running_results(entries)
-        window.notes.extend(notes)
-    repaired = [entry for entry in _Repair(window, late).run(entries) if entry.body]
+    joined, notes = (entries, []) if late.of_running_tools else join_running_results(entries)
+    window.notes.extend(notes)
+    repaired = [entry for entry in _Repair(window, late).run(joined) if entry.body]
     for entry in repaired:
         window.messages.add().MergeFromString(entry.body)
     # A stand-in result is not in the log. Its sequence is 0, and it does not count as shown.
     shown = {entry.sequence for entry in repaired} - {0}
+    for entry in sorted(set(entries) - set(repaired)):
+        # The message was split or changed, and so has lost its native JSON.
+        if entry.sequence in shown and has_format_only_content(entry.message()):
+            text = "Left out: content that only the native JSON of this split message has."
+            window.notes.add(code=NOTE_CODE_NOT_RENDERED, sequence=entry.sequence, text=text)
     return sum(entry.tokens for entry in repaired), len(shown)
 
 
