@@ -8,7 +8,7 @@ that tool's call, and a citation needs its source.
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_TOOL, ROLE_USER, Media
+from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Media
 
 from . import media
 from .history import Entry, History
@@ -34,14 +34,15 @@ def stored_blocks(item: Object, text: str) -> Iterator[tuple[Object, str]]:
 
 def repair_native(history: History) -> None:
     """Change the entries of a window so that Anthropic takes their native JSON."""
-    previous_role = None
+    follows_user = False
     for entry in history.entries:
         if entry.native and entry.item.get("role") in ("user", "assistant", "system"):
-            if why := _reason_to_rebuild(entry, previous_role in (ROLE_USER, ROLE_TOOL)):
+            if why := _reason_to_rebuild(entry, follows_user):
                 history.rebuild(entry, why)
             elif not entry.item.get("content") or _has_blank_text(entry.item):
                 _edit_blocks(entry, history, _without_blank_text, "blank text was removed")
-        previous_role = entry.role
+        # Instructions count as the user's: they are either sent so, or follow the user's message.
+        follows_user = entry.role != ROLE_ASSISTANT
     if any(isinstance(entry.item.get("content"), list) for entry in history.entries):
         _drop_unpaired_hosted_blocks(history)
         _drop_citations_without_source(history)

@@ -102,11 +102,20 @@ def _drop_lone_reasoning(history: History) -> None:
 
     Clearing `native` is enough, because this format never writes reasoning from parts.
     """
-    next_is_native_model_item = False
+    following = None
     for entry in reversed(history.entries):
-        if entry.native and _is_reasoning(entry) and not next_is_native_model_item:
+        if entry.native and _is_reasoning(entry) and not _may_follow(following, entry):
             entry.native = ""
-        next_is_native_model_item = bool(entry.native) and entry.role == ROLE_ASSISTANT
+        following = entry
+
+
+def _may_follow(entry: Entry | None, reasoning: Entry) -> bool:
+    if not (entry and entry.native and entry.role == ROLE_ASSISTANT):
+        return False
+    # OpenAI finds the message that followed its reasoning by that message's id. A compatible
+    # service's reasoning has another kind of id, or none.
+    is_openais = as_text(reasoning.item.get("id")).startswith("rs_")
+    return not (is_openais and "role" in entry.item and not entry.item.get("id"))
 
 
 def _detach_from_lost_reasoning(history: History) -> None:

@@ -280,6 +280,13 @@ def test_a_responses_item_loses_what_only_output_may_have():
     assert sent(RESPONSES, HI, *dumped, noted=[2, 3]) == [HI, reasoning, call]
 
 
+def test_openais_reasoning_goes_when_the_next_message_has_no_id():
+    reasoning = {"type": "reasoning", "id": "rs_1", "summary": []}
+    assert sent(RESPONSES, HI, reasoning, says("A"), noted=[2]) == [HI, says("A")]
+    for whole in [reasoning, says("A", id="msg_1")], [reasoning | {"id": "other"}, says("A")]:
+        assert sent(RESPONSES, *whole, noted=[]) == whole
+
+
 def test_a_responses_text_block_must_fit_its_role():
     item = says([{"type": "input_text", "text": "A"}])
     assert sent(RESPONSES, HI, item, noted=[2]) == [HI, says("A")]
