@@ -68,6 +68,7 @@ func TestNativeMessageOf(t *testing.T) {
 		{edited, `{"role":"assistant","content":"redacted","refusal":""}`},
 		{response{Role: "user"}, `{"role":"user","content":"","refusal":""}`},
 		{(*response)(nil), "null"},
+		{map[string]any{"content": []response{received}, "none": []response(nil)}, `{"content":[{"role":"assistant","content":"a<b"}],"none":null}`},
 		{map[string]any{"bytes": []byte{251, 255}, "text": "a<b"}, `{"bytes":"+/8=","text":"a<b"}`},
 	} {
 		native := must(memorystore.NativeMessageOf("openai.chat", each.value)).Native

@@ -1,8 +1,10 @@
 package memorystore
 
 import (
+	"encoding"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 
@@ -35,22 +37,62 @@ func nativeJSON(value any) (string, error) {
 	case json.RawMessage:
 		return string(ready), nil
 	}
-	text, err := marshal(value)
-	if err != nil {
+	// This finds what cannot be marshalled, such as a cycle, which asReceived would follow for ever.
+	if _, err := marshal(value); err != nil {
 		return "", err
 	}
-	// The response types of OpenAI's and Anthropic's SDKs marshal every field, also the empty ones
-	// that the provider would refuse. They keep the JSON that they were read from, so that is
-	// stored, unless the caller has changed the value since.
-	if response, ok := value.(interface{ RawJSON() string }); ok && text != "null" {
-		original := reflect.New(reflect.TypeOf(value)).Interface()
-		if raw := response.RawJSON(); json.Unmarshal([]byte(raw), original) == nil {
-			if unchanged, _ := marshal(original); unchanged == text {
-				return raw, nil
-			}
-		}
+	value = asReceived(value)
+	if raw, ok := value.(json.RawMessage); ok {
+		return string(raw), nil
 	}
-	return text, nil
+	return marshal(value)
+}
+
+// asReceived replaces each response of an SDK by the JSON that it was read from, also inside maps
+// and slices. The response types of OpenAI's and Anthropic's SDKs marshal every field, even the
+// empty ones that the provider would refuse.
+func asReceived(value any) any {
+	switch value := value.(type) {
+	case response:
+		if isUnchanged(value) {
+			return json.RawMessage(value.RawJSON())
+		}
+		return value
+	case json.Marshaler, encoding.TextMarshaler:
+		return value
+	case map[string]any:
+		fields := maps.Clone(value)
+		for key, field := range fields {
+			fields[key] = asReceived(field)
+		}
+		return fields
+	}
+	list := reflect.ValueOf(value)
+	if list.Kind() != reflect.Slice || list.IsNil() || list.Type().Elem().Kind() == reflect.Uint8 {
+		return value
+	}
+	items := make([]any, list.Len())
+	for index := range items {
+		item := list.Index(index)
+		if item.Kind() == reflect.Struct {
+			item = item.Addr() // Its MarshalJSON may have a pointer receiver.
+		}
+		items[index] = asReceived(item.Interface())
+	}
+	return items
+}
+
+type response interface{ RawJSON() string }
+
+// isUnchanged reports whether a response still holds what its RawJSON says.
+func isUnchanged(value response) bool {
+	present, _ := marshal(value)
+	received := reflect.New(reflect.TypeOf(value)).Interface()
+	if present == "null" || json.Unmarshal([]byte(value.RawJSON()), received) != nil {
+		return false
+	}
+	original, _ := marshal(received)
+	return original == present
 }
 
 // marshal is [json.Marshal] without its escapes for <, > and &.
