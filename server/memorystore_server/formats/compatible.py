@@ -14,11 +14,14 @@ from .call_ids import CallRules
 from .history import NO_CONTENT, Call, Content, Entry, History
 from .jsontext import edit, json_object, parse_stored, quote
 
-DEEPSEEK, MISTRAL = "deepseek", "mistral"
-# The formats in which each provider takes requests.
+ANTHROPIC, DEEPSEEK, META, MISTRAL = "anthropic", "deepseek", "meta", "mistral"
+# The formats in which each provider takes requests. With "bedrock.converse", the provider is the
+# maker of the model, and bedrock/models.py has its rules.
 FORMATS_BY_PROVIDER = {
     DEEPSEEK: ("openai.chat", "openai.responses", "anthropic"),
-    MISTRAL: ("openai.chat",),
+    MISTRAL: ("openai.chat", "bedrock.converse"),
+    ANTHROPIC: ("bedrock.converse",),
+    META: ("bedrock.converse",),
 }
 
 # A message of Chat Completions, with the entry that it was written from.
