@@ -1,6 +1,6 @@
 """The formats that the server reads and writes."""
 
-from . import anthropic, gemini, gemini_interactions, openai_chat, openai_responses
+from . import anthropic, bedrock, gemini, gemini_interactions, openai_chat, openai_responses
 from .history import Format
 
 # The module of each format, under the name that callers use for it.
@@ -10,4 +10,5 @@ FORMATS: dict[str, Format] = {
     "anthropic": anthropic,
     "gemini": gemini,
     "gemini.interactions": gemini_interactions,
+    "bedrock.converse": bedrock,
 }
