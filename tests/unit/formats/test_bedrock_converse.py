@@ -267,6 +267,7 @@ def test_blank_text_goes_but_the_space_between_words_stays():
         (says(SIGNED, POINT, OK), says(SIGNED, OK)),
         (says(HOSTED[0], OK), says(OK)),
         (says(HOSTED[1], OK), says(OK)),
+        (says(*HOSTED, *HOSTED, OK), says(*HOSTED, OK)),
         (
             says({"reasoningContent": {"reasoningText": {"text": "Hmm.", "signature": ""}}}, OK),
             says(UNSIGNED, OK),
@@ -308,6 +309,7 @@ def test_a_result_that_would_be_refused_is_mended(before, after):
         ({"image": {"format": "png", "source": {"bytes": PNG_BASE64.rstrip("=")}}}, [IMAGE]),
         ({"image": {"format": "png", "source": {"bytes": {"0": 137}}}}, []),
         (document(format="PDF"), [document()]),
+        ({"video": {"format": "video/mp4", "source": BYTES}}, [VIDEO]),
         (document(format="txt", source={"text": "a,b"}), [document(format="txt")]),
         (
             document(format="txt", citations={"enabled": True}),
@@ -522,6 +524,39 @@ def test_claude_gets_only_signed_reasoning_on_either_platform():
     ]
 
 
+def test_redacted_reasoning_is_sent_from_its_parts_if_it_is_base64():
+    assert sent(asks(HI), read(says(REDACTED, OK))) == ([asks(HI), says(REDACTED, OK)], set())
+    broken = assistant(Reasoning(signature="?", provider="bedrock"), "OK")
+    assert sent(asks(HI), broken) == ([asks(HI), says(OK)], {("NOT_RENDERED", 2)})
+
+
+@pytest.mark.parametrize("maker", ["", *MAKERS])
+def test_any_mix_of_blocks_is_accepted_and_no_change_is_silent(maker):
+    plain = [HI, {"text": " "}, {"json": {}}, POINT, LONG_POINT, IMAGE, {"guardContent": IMAGE}]
+    files = [VIDEO, document(), document("a.b", "csv"), document(source=S3)]
+    models = [SIGNED, UNSIGNED, REDACTED, *HOSTED, cited("OK", documentPage={"documentIndex": 1})]
+    for seed in range(150):
+        rng, items = random.Random(seed), []
+        for _ in range(4):
+            ids = rng.sample(["a", "b", "c.d"], rng.randrange(3))
+            response = [*map(use, ids), *rng.choices(plain + models, k=rng.randrange(4))]
+            results = [
+                result(
+                    *rng.choices(plain + files, k=rng.randrange(3)),
+                    id=id,
+                    status=rng.choice(["success", "error"]),
+                )
+                for id in ids
+            ]
+            items.append(says(*rng.sample(response, len(response))))
+            items.append(asks(*results, *rng.choices(plain + files, k=rng.randrange(3))))
+        window = render(*items, maker=maker)
+        check(json.loads(window.rendered_json), maker)
+        noted = {note.sequence for note in window.notes}
+        for message in window.messages:
+            assert message.native.json in window.rendered_json or message.sequence in noted
+
+
 @pytest.mark.parametrize("maker", MAKERS)
 def test_each_makers_models_get_every_text_of_every_format(maker):
     for seed in range(15):
@@ -539,10 +574,13 @@ def test_a_page_of_the_log_is_not_repaired():
 
 
 def test_botocore_sends_the_same_json_once_the_bytes_are_decoded():
-    def with_bytes(block):
-        for key in {"bytes", "redactedContent"} & block.keys():
-            block[key] = base64.b64decode(block[key])
-        return block
+    def with_bytes(value):
+        for key in ("source", "reasoningContent"):
+            holder = value.get(key)
+            for field in ("bytes", "redactedContent"):
+                if isinstance(holder, dict) and isinstance(holder.get(field), str):
+                    holder[field] = base64.b64decode(holder[field])
+        return value
 
     text = render(user("Hi", PHOTO), says(REDACTED, OK), prompt=system("Hi")).rendered_json
     request = create_serializer("rest-json").serialize_to_request(

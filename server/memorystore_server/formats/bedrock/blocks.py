@@ -83,6 +83,16 @@ def blocks_in(holder: Object, text: str) -> list[Block]:
     return blocks
 
 
+def is_tidy(holder: Object, blocks: list[Block]) -> bool:
+    """Tell whether each element of a message's or a result's `content` is exactly one block."""
+    content = holder.get("content")
+    return (
+        isinstance(content, list)
+        and len(content) == len(blocks)
+        and all(isinstance(each, dict) and len(each) == 1 for each in content)
+    )
+
+
 def block_of(kind: str, value_json: str) -> Block:
     text = f"{{{quote(kind)}:{value_json}}}"
     return Block(kind, parse_stored(text)[kind], text)

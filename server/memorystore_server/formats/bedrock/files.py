@@ -59,9 +59,11 @@ def read_file(kind: str, fields: Object) -> Part:
     source, name = as_object(fields.get("source")), as_text(fields.get("name"))
     if text := source_text(source):
         return Part(media=Media(mime_type="text/plain", name=name, data=text.encode()))
-    unknown = "" if kind == "document" else f"{kind}/*"
+    format = as_text(fields.get("format")).lower()
+    # Some clients put the media type where the format belongs.
+    other = format if "/" in format else "" if kind == "document" else f"{kind}/*"
     return media.media_part(
-        _TYPES[kind].get(as_text(fields.get("format")).lower(), unknown),
+        _TYPES[kind].get(format, other),
         name=name,
         encoded=source.get("bytes"),
         url=as_object(source.get("s3Location")).get("uri"),

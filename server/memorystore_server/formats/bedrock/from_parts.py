@@ -1,5 +1,7 @@
 """Writes the blocks of a message that has no Converse JSON of its own."""
 
+import re
+
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Media, Reasoning
 
 from ..compatible import ANTHROPIC
@@ -8,6 +10,8 @@ from ..jsontext import json_object, quote
 from .blocks import PROVIDER, Block, array_of, block_of, text_block
 from .files import file_block
 from .models import rules_for
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/]++={0,2}")
 
 
 def blocks_from_parts(entry: Entry, history: History) -> list[Block]:
@@ -84,12 +88,11 @@ def _reasoning_json(reasoning: Reasoning, entry: Entry, history: History) -> str
     """Return the value of a `reasoningContent` block, or None if the model may refuse it.
 
     Claude on Bedrock verifies Anthropic's signatures, but other models refuse any signature. So
-    reasoning that was not stored in this format is sent only if the window is for Claude.
+    signed text that was not stored in this format is sent only if the window is for Claude.
     """
     if reasoning.provider == PROVIDER and reasoning.signature and not reasoning.text:
-        if entry.origin == PROVIDER:
-            return json_object(redactedContent=quote(reasoning.signature))
-        return None
+        is_bytes = _BASE64.fullmatch(reasoning.signature) and len(reasoning.signature) % 4 == 0
+        return json_object(redactedContent=quote(reasoning.signature)) if is_bytes else None
     # Anthropic's reasoning without text may be redacted or withheld, and its parts do not tell.
     is_claudes = reasoning.provider == ANTHROPIC and reasoning.signature and reasoning.text
     is_own = entry.origin == PROVIDER and reasoning.provider in ("", ANTHROPIC)

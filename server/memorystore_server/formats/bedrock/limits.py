@@ -107,8 +107,8 @@ def drop_citations_without_source(drafts: list[Draft], history: History) -> None
         )
 
     for draft in drafts:
-        sources.update(_kinds(draft.blocks))
         for at, block in enumerate(draft.blocks):
+            sources.update(_kinds([block]))
             if block.kind == "citationsContent" and not all(
                 map(has_source, as_objects(block.fields.get("citations")))
             ):

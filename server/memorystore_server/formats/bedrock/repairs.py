@@ -3,6 +3,7 @@
 A block that needs no repair is returned as the same object, so its JSON keeps its bytes.
 """
 
+import re
 from itertools import groupby
 
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Reasoning
@@ -11,11 +12,12 @@ from .. import media
 from ..compatible import ANTHROPIC
 from ..history import NO_CONTENT, Entry, History
 from ..jsontext import as_object, as_text, json_object, quote
-from .blocks import MEDIA_KINDS, Block, array_of, is_call, text_block
+from .blocks import MEDIA_KINDS, Block, array_of, is_call, is_tidy, text_block
 from .files import format_of, read_file, source_json, source_text
 from .from_parts import fits_in_result, is_in_s3, takes_media
 from .reading import read_reasoning, texts_in
 
+_FORMAT_SYNTAX = re.compile(r"[a-z0-9_-]+")
 _KINDS_IN_RESULTS = ("text", "json", "image", "document", "video", "searchResult")
 
 
@@ -60,7 +62,12 @@ def _repair_block(block: Block, entry: Entry, history: History) -> list[Block]:
         case "json":
             history.note_adapted(entry, "JSON that is no object, or in no result, became text")
             return [text_block(block.value_json)]
-        case "guardContent" if not block.fields.get("image"):
+        case "guardContent" if image := as_object(block.fields.get("image")):
+            file = read_file("image", image).media
+            if entry.role == ROLE_ASSISTANT or not file.data:
+                history.note_cannot_carry(entry, file)
+                return []
+        case "guardContent":
             if not as_text(as_object(block.fields.get("text")).get("text")).strip():
                 return [text_block("")]
         case "citationsContent" if not "".join(texts_in(block.fields)).strip():
@@ -118,16 +125,6 @@ def _repair_result(block: Block, entry: Entry, history: History) -> Block:
     return block.edited(content=array_of(blocks))
 
 
-def is_tidy(holder: dict[str, object], blocks: list[Block]) -> bool:
-    """Tell whether each element of a message's or a result's `content` is exactly one block."""
-    content = holder.get("content")
-    return (
-        isinstance(content, list)
-        and len(content) == len(blocks)
-        and all(isinstance(each, dict) and len(each) == 1 for each in content)
-    )
-
-
 def _repair_reasoning(block: Block, entry: Entry, history: History) -> list[Block]:
     reasoning = read_reasoning(block.fields)
     if not _takes_reasoning(reasoning, history):
@@ -165,8 +162,8 @@ def _repair_media(block: Block, entry: Entry, history: History) -> list[Block]:
     changes = {}
     kind, format = format_of(file)
     stated = as_text(block.fields.get("format"))
-    # An image's data shows its format. Of other files, only a missing or upper-case one is mended.
-    is_doubtful = kind == "image" or not (stated.islower() or source_text(source))
+    # An image's data shows its format. Other files keep any that could be Bedrock's newest.
+    is_doubtful = kind == "image" or not (_FORMAT_SYNTAX.fullmatch(stated) or source_text(source))
     if is_doubtful and kind == block.kind and format != stated:
         changes["format"] = quote(format)
     has_citations = as_object(block.fields.get("citations")).get("enabled") is True

@@ -37,9 +37,10 @@ def is_opaque(entry: Entry) -> bool:
 
 
 def arrange(drafts: list[Draft], history: History) -> list[Message]:
+    hosted_ids: set[str] = set()
     for run in _runs(drafts):
         if _is_models(run):
-            _drop_unpaired_hosted_blocks(run, history)
+            _drop_unpaired_hosted_blocks(run, hosted_ids, history)
             _drop_final_reasoning(run, history)
     kept: list[Draft] = []
     for run in _runs(drafts):
@@ -77,18 +78,25 @@ def _placeholder(beside: Message, text: str) -> Message:
     return [Draft(Entry(beside[0].entry.sequence, role), [text_block(text)])]
 
 
-def _drop_unpaired_hosted_blocks(run: Message, history: History) -> None:
-    def id_of(block: Block) -> str:
-        return str(block.fields.get("toolUseId"))
-
-    hosted = [block for block in _blocks(run) if is_hosted(block.kind, block.value)]
-    calls = {id_of(block) for block in hosted if block.kind == "toolUse"}
-    paired = calls & {id_of(block) for block in hosted if block.kind == "toolResult"}
-    unpaired = {block for block in hosted if id_of(block) not in paired}
+def _drop_unpaired_hosted_blocks(run: Message, seen: set[str], history: History) -> None:
+    """Keep a hosted tool's call only with its result, and once. `seen` holds the ids kept."""
+    unpaired = set()
+    waiting: dict[str, Block] = {}
+    for block in _blocks(run):
+        if not is_hosted(block.kind, block.value):
+            continue
+        unpaired.add(block)
+        if (id := str(block.fields.get("toolUseId"))) in seen:
+            continue
+        if block.kind == "toolUse":
+            waiting[id] = block
+        elif id in waiting:
+            unpaired -= {waiting[id], block}
+            seen.add(id)
     for draft in run:
         if not unpaired.isdisjoint(draft.blocks):
             draft.blocks = [block for block in draft.blocks if block not in unpaired]
-            what = "a hosted tool's call or result, because the window lacks the other"
+            what = "a hosted tool's call or result, which is repeated or lacks the other"
             history.note_left_out(draft.entry, what)
 
 
@@ -172,7 +180,8 @@ def _of_model(run: Message, history: History) -> list[Message]:
     # Claude refuses text after a call. Its own reasoning between calls must stay where it is.
     blocks = _blocks(run)
     first_call = next((at for at, block in enumerate(blocks) if is_call(block)), len(blocks))
-    if any(block.kind in ("text", "citationsContent") for block in blocks[first_call:]):
+    may_follow = ("reasoningContent", "cachePoint")
+    if not all(is_call(block) or block.kind in may_follow for block in blocks[first_call:]):
         run = _reordered(run, rest, calls, "what followed a call was put before the calls", history)
     return [run]
 

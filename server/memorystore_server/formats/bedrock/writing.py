@@ -15,10 +15,10 @@ from ..call_ids import CallRules, adapt_calls
 from ..compatible import call_rules
 from ..history import Call, Entry, History
 from ..jsontext import edit, json_array, json_object, members, quote
-from .blocks import Draft, array_of, blocks_in, is_call, text_block
+from .blocks import Draft, array_of, blocks_in, is_call, is_tidy, text_block
 from .from_parts import blocks_from_parts
 from .limits import drop_citations_without_source, limit_cache_points, limit_files, name_documents
-from .repairs import is_tidy, reason_to_rebuild, repair_blocks
+from .repairs import reason_to_rebuild, repair_blocks
 from .turns import Message, arrange, is_opaque
 
 _SYSTEM_KINDS = ("text", "guardContent", "cachePoint")
@@ -87,7 +87,7 @@ def _draft(entry: Entry, history: History) -> Draft:
     if entry.results and (why := reason_to_rebuild(stored, history)):
         history.rebuild(entry, why)
     blocks = stored if entry.native else blocks_from_parts(entry, history)
-    draft = Draft(entry, list(repair_blocks(blocks, entry, history)))
+    draft = Draft(entry, repair_blocks(blocks, entry, history))
     if draft.blocks and entry.role in (ROLE_DEVELOPER, ROLE_SYSTEM):
         history.note_adapted(entry, "a developer message is written as the user's")
     elif entry.native and stored:
@@ -113,7 +113,7 @@ def _system_draft(entry: Entry, history: History) -> Draft:
     if not entry.native:
         blocks = [text_block(text) for text in history.text_only(entry) if text]
         return Draft(entry, repair_blocks(blocks, entry, history))
-    blocks = list(repair_blocks(stored, entry, history))
+    blocks = repair_blocks(stored, entry, history)
     if is_tidy(entry.item, stored):
         return Draft(entry, blocks, stored)
     history.note_adapted(entry, "empty blocks or fields were removed")
