@@ -230,6 +230,15 @@ class History:
             previous = kind
         return groups
 
+    def awaits_results_after(self, entry: Entry) -> bool:
+        """Tell whether a window ends with this entry, while one of its calls still has no result.
+
+        No message may come before that result, so media that would follow the results has to wait.
+        """
+        if not self.is_window or entry is not self.entries[-1]:
+            return False
+        return any(not call.results for each in self.entries for call in each.calls)
+
     def text_only(self, entry: Entry) -> list[str]:
         """Return an entry's texts, for a place where the provider takes nothing but text.
 
@@ -280,5 +289,7 @@ class History:
 
 # Stands in for content that is empty or was left out, where the message itself has to stay.
 NO_CONTENT = "[no content]"
+# What a note calls a result's media that is left out because of `History.awaits_results_after`.
+WAITING_MEDIA = "a result's media, until the other calls of its response are answered"
 # Stands in for a tool result that held only media, when the media moves to a user message.
 ATTACHED_BELOW = "[see the attachment in the next message]"

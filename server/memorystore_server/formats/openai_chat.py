@@ -24,7 +24,7 @@ from . import media
 from .cache_marks import limit_cache_marks
 from .call_ids import CallRules, adapt_calls, plain_name
 from .compatible import adapt_chat_messages, call_rules
-from .history import ATTACHED_BELOW, NO_CONTENT, Call, Content, Entry, History
+from .history import ATTACHED_BELOW, NO_CONTENT, WAITING_MEDIA, Call, Content, Entry, History
 from .jsontext import (
     Object,
     as_object,
@@ -380,6 +380,7 @@ def _result_messages(group: list[Entry], history: History) -> Iterator[tuple[Ent
     OpenAI takes only text in a tool message, so the results' media follows in a user message.
     """
     attachments: list[str] = []
+    must_wait = history.awaits_results_after(group[-1])
     for entry in group:
         if entry.native:
             yield entry, entry.native
@@ -388,7 +389,9 @@ def _result_messages(group: list[Entry], history: History) -> Iterator[tuple[Ent
             content = history.result_content(result, mark_error=True)
             texts = [text for text in content if isinstance(text, str)]
             files = [file for file in content if isinstance(file, Media)]
-            if blocks := _content_blocks(files, entry, history):
+            if (blocks := _content_blocks(files, entry, history)) and must_wait:
+                history.note_left_out(entry, WAITING_MEDIA)
+            elif blocks:
                 history.note_adapted(entry, "a result's media follows in a user message")
                 attachments += blocks
             if not texts:

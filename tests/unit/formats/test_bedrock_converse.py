@@ -483,6 +483,12 @@ def test_media_that_a_result_cannot_hold_follows_the_results(file, maker):
     assert notes == adapted(3)
 
 
+def test_media_that_follows_the_results_waits_for_all_of_them():
+    video = tool_result("a", Media(mime_type="video/mp4", data=b"a,b"))
+    messages, notes = sent(asks(HI), says(use(), use("b")), video)
+    assert (len(messages), ("NOT_RENDERED", 3) in notes) == (3, True)
+
+
 def test_a_failure_with_media_says_so_in_its_text():
     failure = asks(result(OK, IMAGE, status="error"))
     for message, maker in (read(failure), ""), (failure, "anthropic"):

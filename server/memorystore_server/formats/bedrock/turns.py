@@ -11,7 +11,7 @@ from itertools import groupby
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_USER
 
 from ..block_messages import OPENING_USER_TEXT
-from ..history import NO_CONTENT, Entry, History
+from ..history import NO_CONTENT, WAITING_MEDIA, Entry, History
 from .blocks import Block, Draft, is_call, is_hosted, text_block
 from .models import rules_for
 
@@ -196,8 +196,12 @@ def _of_user(run: Message, history: History) -> list[Message]:
         and not _is_trusted(run, history)
         and (rules.isolates_tools or not kinds.isdisjoint(rules.not_beside_results))
     ):
-        history.note_adapted(rest[0].entry, "a message of the model was put after the tool results")
         _note_joined(results, history)
+        if history.awaits_results_after(run[-1].entry):
+            for draft in rest:
+                history.note_left_out(draft.entry, WAITING_MEDIA)
+            return [results]
+        history.note_adapted(rest[0].entry, "a message of the model was put after the tool results")
         _note_joined(rest, history)
         messages = [results, _placeholder(run, NO_CONTENT), rest]
     else:
