@@ -25,7 +25,16 @@ from memorystore.v1.message_pb2 import (
 from . import media
 from .block_messages import CONTENT_RANK, Block, MessageSyntax, write_messages
 from .call_ids import CallRules, adapt_calls
-from .history import ATTACHED_BELOW, NO_CONTENT, Call, Content, Entry, History, Result
+from .history import (
+    ATTACHED_BELOW,
+    NO_CONTENT,
+    WAITING_MEDIA,
+    Call,
+    Content,
+    Entry,
+    History,
+    Result,
+)
 from .jsontext import (
     Object,
     as_object,
@@ -287,8 +296,12 @@ def _prepare_steps(history: History) -> None:
         first_call = next((call for entry in group for call in entry.calls), None)
         if first_call and not signature_json(first_call.stored.signature):
             _sign(first_call, history)
+        must_wait = history.awaits_results_after(group[-1])
         for entry in group:
-            if entry.results and not entry.native and (files := _result_media(entry, history)):
+            files = _result_media(entry, history) if entry.results and not entry.native else []
+            if files and must_wait:
+                history.note_left_out(entry, WAITING_MEDIA)
+            elif files:
                 history.note_adapted(entry, "a result's media follows in a user message")
                 entries.append(Entry(entry.sequence, ROLE_USER, content=files))
     history.entries = entries

@@ -224,10 +224,12 @@ def test_a_tools_image_reaches_the_model(format):
     assert json.dumps(body).count(PNG_BASE64) == 1
 
 
-def test_a_tools_image_waits_for_the_other_results_where_it_needs_a_user_message():
+@pytest.mark.parametrize("format", [CHAT, GEMINI])
+def test_a_tools_image_waits_for_the_other_results_where_it_needs_a_user_message(format):
     (first, one), (second, _) = step("a", result=Media(mime_type="image/png", data=PNG)), step("b")
-    body, notes = request(CHAT, user("Hi"), first, second, one)
-    assert (body["messages"][-1]["role"], notes) == ("tool", {("NOT_RENDERED", 4)})
+    body, notes = request(format, user("Hi"), first, second, one)
+    assert PNG_BASE64 not in json.dumps(body)
+    assert ("NOT_RENDERED", 4) in notes
 
 
 @pytest.mark.parametrize("provider", [ANTHROPIC, GEMINI])
