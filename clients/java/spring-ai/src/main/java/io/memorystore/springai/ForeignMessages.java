@@ -26,7 +26,7 @@ final class ForeignMessages {
   /** A message with the extras that {@link MessageWriter} gave it, or would have given it. */
   record Shaped(ChatMessage.Builder message, ObjectNode extras) {}
 
-  private record Content(Part part, boolean isRedacted) {}
+  private record Content(Part part, Map<String, Boolean> marks) {}
 
   private final List<Shaped> shaped = new ArrayList<>();
   private final Map<String, String> toolNameById = new HashMap<>();
@@ -114,10 +114,10 @@ final class ForeignMessages {
       } else if (part.hasReasoning()) {
         var kind = ForeignReasoning.of(part.getReasoning(), message);
         if (kind != ForeignReasoning.UNUSABLE) {
-          waitingReasoning.add(new Content(part, kind == ForeignReasoning.REDACTED));
+          waitingReasoning.add(new Content(part, marks(part, kind, message)));
         }
       } else if (part.hasText() || fits(part, role)) {
-        content.add(new Content(part, false));
+        content.add(new Content(part, Map.of()));
       } else if (part.hasMedia()) {
         mediaLeftOut++;
       }
@@ -132,8 +132,21 @@ final class ForeignMessages {
     append(message, role, content);
   }
 
+  /**
+   * Returns the extras of a reasoning part. Most of Bedrock's models are not Anthropic's, so its
+   * module gets only the signed reasoning that came through Bedrock.
+   */
+  private static Map<String, Boolean> marks(Part part, ForeignReasoning kind, ChatMessage message) {
+    var marks = new HashMap<>(Map.of("redacted", kind == ForeignReasoning.REDACTED));
+    if (message.getNative().getFormat().equals("bedrock.converse")
+        && !part.getReasoning().getSignature().isEmpty()) {
+      marks.put("viaBedrock", true);
+    }
+    return marks;
+  }
+
   private static Content content(Part.Builder part) {
-    return new Content(part.build(), false);
+    return new Content(part.build(), Map.of());
   }
 
   /** Tells whether a part is media that a Spring message of this role can hold. */
@@ -152,9 +165,10 @@ final class ForeignMessages {
     }
     var last = shaped.get(shaped.size() - 1);
     for (var content : parts) {
-      if (content.isRedacted()) {
+      if (!content.marks().isEmpty()) {
         var index = Integer.toString(last.message().getPartsCount());
-        last.extras().withObjectProperty("parts").withObjectProperty(index).put("redacted", true);
+        var extras = last.extras().withObjectProperty("parts").withObjectProperty(index);
+        content.marks().forEach(extras::put);
       }
       last.message().addParts(content.part());
     }

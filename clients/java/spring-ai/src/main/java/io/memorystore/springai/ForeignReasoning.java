@@ -15,9 +15,8 @@ enum ForeignReasoning {
   /** No module would send it, or its provider would refuse it. */
   UNUSABLE;
 
-  /** The fields that hold a redacted block's content for Anthropic, Bedrock and the AI SDK. */
-  private static final List<String> REDACTED_FIELDS =
-      List.of("data", "redactedContent", "redactedData");
+  /** The fields that hold a redacted block's content in Anthropic's API and in the AI SDK. */
+  private static final List<String> REDACTED_FIELDS = List.of("data", "redactedData");
 
   static ForeignReasoning of(Reasoning reasoning, ChatMessage message) {
     var provider = reasoning.getProvider();
@@ -28,7 +27,12 @@ enum ForeignReasoning {
         || !provider.equals(ModelModules.ANTHROPIC) && !provider.equals(ModelModules.BEDROCK)) {
       return UNUSABLE;
     }
-    return reasoning.getText().isEmpty() ? ofBlank(reasoning.getSignature(), message) : READABLE;
+    if (!reasoning.getText().isEmpty()) {
+      return READABLE;
+    }
+    return provider.equals(ModelModules.BEDROCK)
+        ? REDACTED
+        : ofBlank(reasoning.getSignature(), message);
   }
 
   /**

@@ -46,10 +46,11 @@ final class ReasoningReader {
       textPrefix.append(reasoning.getText());
     } else if (extras.has("metadataKey")) {
       metadata.put(extras.get("metadataKey").asString(""), reasoning.getText());
+    } else if (reasoning.getProvider().equals(ModelModules.BEDROCK)
+        || extras.has("viaBedrock") && Subclasses.load(ModelModules.BEDROCK_BLOCK) != null) {
+      addBedrockBlock(text, signature, isRedacted);
     } else if (reasoning.getProvider().equals(ModelModules.ANTHROPIC)) {
       addAnthropicBlock(text, isRedacted ? null : signature, isRedacted ? signature : null);
-    } else if (reasoning.getProvider().equals(ModelModules.BEDROCK)) {
-      addBedrockBlock(text, signature, isRedacted);
     } else if (reasoning.getProvider().isEmpty()) {
       fields.merge(ModelModules.DEEPSEEK_FIELD, reasoning.getText(), (a, b) -> "" + a + b);
     }

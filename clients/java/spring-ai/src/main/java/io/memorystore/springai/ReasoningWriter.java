@@ -112,7 +112,15 @@ final class ReasoningWriter {
   private void takeBedrockBlocks(Map<String, Object> fields) {
     if (fields.get(ModelModules.BEDROCK_FIELD) instanceof List<?> blocks
         && blocks.stream().allMatch(ReasoningWriter::isBedrockBlock)) {
-      thoughts.addAll(signed(blocks, ModelModules.BEDROCK, "text", "redactedContent"));
+      for (var block : signed(blocks, ModelModules.BEDROCK, "text", "redactedContent")) {
+        // The server reads Bedrock's JSON in the same way: only redacted content is Bedrock's own,
+        // and a signature is Anthropic's.
+        var reasoning = block.reasoning().toBuilder();
+        if (!block.extras().get("redacted").asBoolean()) {
+          reasoning.setProvider(reasoning.getSignature().isEmpty() ? "" : ModelModules.ANTHROPIC);
+        }
+        thoughts.add(new Thought(reasoning.build(), block.extras().put("viaBedrock", true)));
+      }
       fields.put(ModelModules.BEDROCK_FIELD, List.of());
     }
   }

@@ -41,8 +41,8 @@ class StandInModulesTest {
     var log = log(store, id);
     assertThat(log).map(each -> each.getParts(0).getReasoning().getText()).containsOnly("Hm.");
     assertThat(log.get(0).getPartsList())
-        .map(part -> part.getReasoning().getSignature())
-        .containsExactly("c2ln", "cmVk", "");
+        .map(part -> part.getReasoning().getProvider() + " " + part.getReasoning().getSignature())
+        .startsWith("anthropic c2ln", "bedrock cmVk");
     assertReads(messages);
   }
 
