@@ -37,6 +37,7 @@ from .jsontext import (
     quote_if_set,
 )
 from .shapes import has_foreign_content
+from .signatures import is_redacted
 
 PROVIDER = "anthropic"
 
@@ -231,15 +232,11 @@ def _thinking_block(reasoning: Reasoning, entry: Entry) -> str | None:
     """Return the block for some reasoning, or None if Anthropic could not verify it."""
     if reasoning.provider != PROVIDER or not reasoning.signature:
         return None
-    # Reasoning without text came from a `redacted_thinking` block, or from a `thinking` block whose
-    # text was withheld. Anthropic refuses a signature in the wrong type of block. Only the stored
-    # JSON shows the type, so without that JSON the reasoning is left out.
-    stored = [] if reasoning.text else as_objects(entry.item.get("content"))
-    signature = quote(reasoning.signature)
-    if any(block.get("data") == reasoning.signature for block in stored):
-        return json_object(type='"redacted_thinking"', data=signature)
-    if not (reasoning.text or stored):
+    if (redacted := is_redacted(reasoning, entry)) is None:
         return None
+    signature = quote(reasoning.signature)
+    if redacted:
+        return json_object(type='"redacted_thinking"', data=signature)
     return json_object(type='"thinking"', thinking=quote(reasoning.text), signature=signature)
 
 

@@ -46,7 +46,7 @@ def _from_native(
 ) -> list[Entry]:
     """Return a window's entries for a message whose native JSON is in a known format."""
     source, text = FORMATS[format], mend_surrogates(stored)
-    item = parse_stored(text)
+    item = entry.source = parse_stored(text)
     uses_native = source is history.format
     if uses_native and text != stored:
         history.mend_and_note(entry, stored)
@@ -89,7 +89,7 @@ def _from_response(whole: Entry, text: str, history: History) -> list[Entry]:
     """Return the entries for one of the messages in a whole response."""
     item = parse_stored(text)
     _, parts = read_message(history.format, item, text)
-    entry = Entry(whole.sequence, whole.role, whole.name, whole.origin, text, item)
+    entry = Entry(whole.sequence, whole.role, whole.name, whole.origin, text, item, item)
     return _with_parts(entry, parts, history)
 
 

@@ -131,6 +131,10 @@ class Entry:
     native: str = ""
     # The parsed form of `native`. It stays available after a rebuild.
     item: Object = field(default_factory=dict)
+    # The stored JSON, parsed, in whichever format it is. It is set only in a window.
+    source: Object | None = None
+    # What `signatures.is_redacted` has found in `source`, once it has had to look.
+    redactions: dict[str, bool] | None = None
     # The previous message of the log is not in the window, and was or may have been reasoning.
     follows_removed_reasoning: bool = False
     # Every part except the tool results, in order. `calls` lists the tool calls among them again.
