@@ -20,16 +20,21 @@ def limit_cache_marks(history: History) -> None:
     entries = [history.system, *history.entries] if history.system else history.entries
     marked = [entry for entry in entries if '"cache_control"' in entry.native]
     marks = [(entry, mark) for entry in marked for mark in _marks_in(entry.item)]
-    last_long = max((at for at, (_, mark) in enumerate(marks) if _is_long(mark)), default=0)
-    allowed = [at for at, (_, mark) in enumerate(marks) if at >= last_long or _is_long(mark)]
-    allowed.sort(key=lambda at: (marks[at][0] is history.system, at))
-    kept = set(allowed[-_MOST_MARKS:])
+    kept = marks_to_keep(marks, history)
     first_numbers: dict[Entry, int] = {}
     for at, (entry, _) in enumerate(marks):
         first_numbers.setdefault(entry, at)
     for entry in dict.fromkeys(entry for at, (entry, _) in enumerate(marks) if at not in kept):
         text = _with_marks(entry.item, entry.native, count(first_numbers[entry]), kept)
         history.amend(entry, text, "a cache mark was removed, of too many or in the wrong order")
+
+
+def marks_to_keep(marks: list[tuple[Entry, Object]], history: History) -> set[int]:
+    """Return the positions of the marks that may stay, given all a window's marks in order."""
+    last_long = max((at for at, (_, mark) in enumerate(marks) if _is_long(mark)), default=0)
+    allowed = [at for at, (_, mark) in enumerate(marks) if at >= last_long or _is_long(mark)]
+    allowed.sort(key=lambda at: (marks[at][0] is history.system, at))
+    return set(allowed[-_MOST_MARKS:])
 
 
 def _is_long(mark: Object) -> bool:
