@@ -25,7 +25,8 @@ def check_crossing(target, messages, words):
     rendered = window_of(target, *messages).rendered_json
     accepted(target, rendered)
     assert [word for word in words if rendered.count(word) != 1] == []
-    for format in KNOWN_FORMATS:
+    # A target that relays signatures has a `check` that each is addressed to its own provider.
+    for format in () if hasattr(stand_in(target), "RELAYS_SIGNATURES") else KNOWN_FORMATS:
         if (secret := stand_in(format).SECRET) not in (None, stand_in(target).SECRET):
             assert secret not in rendered
     written = "".join(message.native.json for message in messages)
