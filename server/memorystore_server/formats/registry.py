@@ -1,6 +1,14 @@
 """The formats that the server reads and writes."""
 
-from . import anthropic, bedrock, gemini, gemini_interactions, openai_chat, openai_responses
+from . import (
+    anthropic,
+    bedrock,
+    gemini,
+    gemini_interactions,
+    openai_chat,
+    openai_responses,
+    vercel_ai,
+)
 from .history import Format
 
 # The module of each format, under the name that callers use for it.
@@ -11,4 +19,5 @@ FORMATS: dict[str, Format] = {
     "gemini": gemini,
     "gemini.interactions": gemini_interactions,
     "bedrock.converse": bedrock,
+    "vercel.ai": vercel_ai,
 }
