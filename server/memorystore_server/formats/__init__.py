@@ -55,7 +55,7 @@ from .entries import entries_of
 from .history import Entry, Format, History
 from .jsontext import FormatError
 from .pairing import LateResults
-from .reading import complete, has_format_only_content, reread, without_reasoning
+from .reading import complete, has_format_only_content, is_approval, reread, without_reasoning
 from .registry import FORMATS
 from .tokens import estimate_text_tokens, estimate_tokens
 
@@ -67,6 +67,7 @@ __all__ = [
     "estimate_text_tokens",
     "estimate_tokens",
     "has_format_only_content",
+    "is_approval",
     "late_results",
     "render_log",
     "render_window",
@@ -109,7 +110,12 @@ def render_window(
         summary = _SUMMARY_HEADING + window.summary.text
         history.entries.append(Entry(0, ROLE_USER, content=[summary]))
     for message in window.messages[:]:
-        history.entries += entries_of(message, history)
+        if is_approval(message) and message.native.format != format:
+            # As an empty entry, it would part the results of one response.
+            entry = Entry(message.sequence, message.role)
+            history.note_left_out(entry, "an approval, which only its own format has")
+        else:
+            history.entries += entries_of(message, history)
     if removed := set(filtered):
         for entry in history.entries:
             entry.follows_removed_reasoning = entry.sequence - 1 in removed

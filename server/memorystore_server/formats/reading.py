@@ -76,6 +76,14 @@ def read_message(source: Format, item: Object, text: str) -> tuple[Role, list[Pa
     return ROLE_TOOL if is_results else role, parts
 
 
+def is_approval(message: ChatMessage) -> bool:
+    """Tell whether a message only approves or denies calls, and so stands among their results.
+
+    The AI SDK has such messages. They have the role of results, but no parts.
+    """
+    return message.role == ROLE_TOOL and not message.parts and message.native.format == "vercel.ai"
+
+
 def reread(message: ChatMessage) -> bool:
     """Replace the parts that an earlier release read by today's, and tell whether they differ."""
     format = message.native.format

@@ -26,7 +26,7 @@ from memorystore.v1.window_pb2 import (
     ContextWindow,
     Note,
 )
-from memorystore_server.formats import estimate_tokens, has_format_only_content
+from memorystore_server.formats import estimate_tokens, has_format_only_content, is_approval
 from memorystore_server.formats.pairing import LateResults, OpenCalls
 from memorystore_server.model.rows import HAS_CALLS, HAS_RESULTS, IS_ASSISTANT, Entry
 from memorystore_server.operations.windows.running_results import join_running_results
@@ -152,7 +152,13 @@ class _Repair:
 
     def _keep_in_place(self, entry: Entry) -> None:
         step = self._steps[-1]
-        (step.response if entry.flags & IS_ASSISTANT else step.rest).append(entry)
+        if entry.flags & IS_ASSISTANT:
+            step.response.append(entry)
+        elif not step.rest and is_approval(entry.message()):
+            # The agent has yet to run the call, so an approval is no reason for a stand-in.
+            step.results.append(entry)
+        else:
+            step.rest.append(entry)
 
     def _pair(self, entry: Entry) -> None:
         """Record a message's calls, and put each of its results into the step of its call."""
