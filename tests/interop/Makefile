@@ -7,7 +7,7 @@ MVN := mvn --batch-mode --no-transfer-progress --quiet
 GO_PROGRAMS := agents/go ../load/peer/driver
 STATICCHECK := $(shell sed -n 's|^STATICCHECK := $$(TOOLS)|$(abspath ../../.tools)|p' $(CLIENTS)/go/Makefile)
 
-.PHONY: build go lint lint-go lint-typescript lint-java
+.PHONY: build go vercel-ai lint lint-go lint-typescript lint-java
 .DELETE_ON_ERROR:
 
 build: go agents/typescript/dist/agent.js agents/java/target/classpath
@@ -22,6 +22,17 @@ agents/typescript/node_modules:
 	mkdir -p $@/@memorystore
 	ln -s $(TS_CLIENT) $@/@memorystore/client
 	ln -s $(TS_CLIENT)/node_modules/@bufbuild $(TS_CLIENT)/node_modules/@types $@
+
+vercel-ai: vercel_ai/dist/sdk.js
+
+vercel_ai/dist/sdk.js: vercel_ai/sdk.ts vercel_ai/node_modules/.package-lock.json | $(TS_BIN)/tsc
+	$(TS_BIN)/tsc --project vercel_ai
+
+vercel_ai/node_modules/.package-lock.json: vercel_ai/package.json vercel_ai/package-lock.json
+	cd vercel_ai && npm ci --ignore-scripts --loglevel=error
+
+$(TS_BIN)/tsc:
+	$(MAKE) -C $(TS_CLIENT) build
 
 $(TS_CLIENT)/dist/index.js: $(shell find $(TS_CLIENT)/src -type f) $(TS_CLIENT)/package-lock.json
 	$(MAKE) -C $(TS_CLIENT) build
@@ -44,8 +55,9 @@ lint-go: $(STATICCHECK)
 $(STATICCHECK):
 	$(MAKE) -C $(CLIENTS)/go $@
 
-lint-typescript: agents/typescript/dist/agent.js
-	cd agents/typescript && $(TS_BIN)/biome ci --error-on-warnings --indent-style=space --line-width=100 *.ts
+lint-typescript: agents/typescript/dist/agent.js vercel_ai/dist/sdk.js
+	for program in agents/typescript vercel_ai; do \
+	  (cd $$program && $(TS_BIN)/biome ci --error-on-warnings --indent-style=space --line-width=100 *.ts) || exit; done
 
 lint-java: agents/java/target/client
 	rm -rf agents/java/target/classes agents/java/target/classpath

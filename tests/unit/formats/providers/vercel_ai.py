@@ -312,6 +312,8 @@ def check_blocks(blocks):
     for block in blocks:
         options = block.get("providerOptions", {})
         assert block["type"] != "text" or options or not block["text"].isspace(), "blank text"
+        # The schema takes this for a file's ids, but the SDK then expects a `URL` object in it.
+        assert not isinstance(block.get("data"), dict) or "url" not in block["data"]
         for package, values in options.items():
             for start, packages in PACKAGES.items():
                 has_signature = any(str(value).startswith(start) for value in values.values())
