@@ -5,6 +5,7 @@ vercel_ai/sdk.ts runs the SDK. It calls no provider, and downloads no URL.
 
 import json
 import random
+import re
 import subprocess
 import uuid
 from pathlib import Path
@@ -20,7 +21,7 @@ from tests.unit.formats.providers import accepted
 from tests.unit.formats.providers.common import PNG
 from tests.unit.formats.providers.vercel_ai import PROMPT
 from tests.unit.formats.test_bad_input import damaged
-from tests.unit.formats.test_vercel_ai import MENDED, step
+from tests.unit.formats.test_vercel_ai import FILES, MENDED, step, window_for
 
 pytestmark = pytest.mark.timeout(600)  # The first run installs the SDK.
 
@@ -137,8 +138,9 @@ def test_a_damaged_message_is_mended_until_the_schema_takes_it(sdk, store):
     for seed in range(150):
         rng = random.Random(seed)
         items = (damaged(json.loads(each.native.json), rng) for each in Author(rng).turn(VERCEL))
-        # A type that the server does not know is passed on, so "é" must not become one.
-        items = [item for item in items if isinstance(item, dict) and "é" not in str(item)]
+        items = [item for item in items if isinstance(item, dict)]
+        if re.search(r'"type": "(data:|\\u)', json.dumps(items)):
+            continue  # A type that the server does not know is passed on.
         history = json.loads(Chat(store, *items, HI).window().rendered_json)
         assert sdk(history)["fitsSchema"], seed
 
@@ -156,6 +158,17 @@ def test_the_system_prompt_is_taken_without_a_warning(sdk, store):
         outcome = succeeded(sdk(chat.history()))
         assert (outcome["sent"][0][0]["content"], outcome["warnings"]) == ("Be kind.", [])
     assert "not allowed" in sdk({"messages": [marked, HI]})["error"]
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "gemini", "openai.responses"])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_no_file_makes_a_providers_package_fail(sdk, provider, is_named):
+    for file, takers in FILES:
+        name = provider.partition(".")[0] if is_named else ""
+        window = window_for(name, user("See", file))
+        [request] = sdk(json.loads(window.rendered_json), provider=provider)["sent"]
+        [message] = request.get("messages") or request.get("contents") or request["input"]
+        assert len(message.get("content") or message["parts"]) == 1 + (name in takers), file
 
 
 def claude_says(*content):

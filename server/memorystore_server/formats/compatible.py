@@ -16,12 +16,15 @@ from .jsontext import edit, json_object, parse_stored, quote
 
 ANTHROPIC, DEEPSEEK, META, MISTRAL = "anthropic", "deepseek", "meta", "mistral"
 # The formats in which each provider takes requests. With "bedrock.converse", the provider is the
-# maker of the model, and bedrock/models.py has its rules.
+# maker of the model, and bedrock/models.py has its rules. With "vercel.ai", it is the one behind
+# the AI SDK, and decides which files and reasoning are sent.
 FORMATS_BY_PROVIDER = {
     DEEPSEEK: ("openai.chat", "openai.responses", "anthropic"),
     MISTRAL: ("openai.chat", "bedrock.converse"),
-    ANTHROPIC: ("bedrock.converse",),
+    ANTHROPIC: ("bedrock.converse", "vercel.ai"),
     META: ("bedrock.converse",),
+    "gemini": ("vercel.ai",),
+    "openai": ("vercel.ai",),
 }
 
 # A message of Chat Completions, with the entry that it was written from.

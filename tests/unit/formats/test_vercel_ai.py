@@ -5,6 +5,7 @@ import json
 import pytest
 
 from memorystore import (
+    ContextWindow,
     Media,
     Part,
     Reasoning,
@@ -18,7 +19,13 @@ from memorystore import (
     tool_result,
     user,
 )
-from memorystore_server.formats import KNOWN_FORMATS, complete, render_log, without_reasoning
+from memorystore_server.formats import (
+    KNOWN_FORMATS,
+    complete,
+    render_log,
+    render_window,
+    without_reasoning,
+)
 from tests.unit.formats.providers import accepted
 from tests.unit.formats.providers.common import PNG, PNG_BASE64, PNG_URL
 from tests.unit.formats.windows import notes_of, stored, window_of
@@ -441,6 +448,47 @@ def test_a_result_is_written_with_its_calls_name(content, is_error, expected):
     call = assistant(ToolCall(id="a", name="look"))
     messages, _ = sent(HI, call, tool_result("a", *content, is_error=is_error))
     assert messages == [HI, said(CALL), tool(expected)]
+
+
+def window_for(provider, *messages):
+    window = ContextWindow(messages=messages)
+    render_window(VERCEL, window, provider=provider)
+    return window
+
+
+PROVIDERS = ("", "anthropic", "gemini", "openai")
+# Files, each with the values of `WindowOptions.provider` for which it is sent.
+FILES = [
+    (IMAGE, PROVIDERS),
+    (Media(mime_type="image/*", uri=URL[:-4]), PROVIDERS),
+    (Media(uri="https://example.com/a.pdf"), PROVIDERS),
+    (Media(mime_type="application/pdf", data=b"%PDF"), PROVIDERS),
+    (Media(mime_type="text/csv", data=b"a,b"), PROVIDERS),
+    (Media(mime_type="audio/wav", data=b"RIFF"), ["gemini"]),
+    (Media(mime_type="video/*", uri="https://example.com/a"), ["gemini"]),
+    (Media(mime_type="image/png", uri="gs://bucket/a.png"), ["gemini"]),
+    (Media(file_id="file-abc"), ["openai"]),
+    (Media(mime_type="image/*", file_id="file_01"), ["anthropic"]),
+    (Media(), []),
+]
+
+
+@pytest.mark.parametrize(("file", "takers"), FILES)
+def test_a_file_that_only_some_take_needs_its_provider_to_be_named(file, takers):
+    for provider in PROVIDERS:
+        window = window_for(provider, user("See", file))
+        [message] = accepted(VERCEL, window.rendered_json)["messages"]
+        is_left_out = provider not in takers
+        assert (message["content"] == "See") == is_left_out
+        assert (("NOT_RENDERED", 0) in notes_of(window)) == is_left_out
+
+
+def test_a_named_provider_gets_only_its_own_reasoning_and_gemini_the_models_image():
+    reasoning = Reasoning(text="Hmm.", signature="s", provider="anthropic")
+    for provider in PROVIDERS:
+        request = window_for(provider, user("Hi"), assistant(reasoning, IMAGE, "See")).rendered_json
+        assert ("Hmm." in request) == (provider in ("", "anthropic"))
+        assert (PNG_BASE64 in request) == (provider == "gemini")
 
 
 def test_the_calls_of_one_response_share_a_message():

@@ -8,9 +8,10 @@ read too. An `ArrayBuffer` becomes {}, so its content is lost before it is store
 import re
 from contextlib import suppress
 
-from memorystore.v1.message_pb2 import Media, Part
+from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Media, Part
 
 from .. import media
+from ..history import Entry, History
 from ..jsontext import Object, as_object, as_text, json_object, quote, quote_if_set
 
 # Each type of block that holds a file, in a message or an output, and the field that has it.
@@ -27,6 +28,9 @@ SOURCE_KEYS = {
     "image-file-id": "fileId",
     "image-file-reference": "providerReference",
 }
+_COMMON_TYPES = media.IMAGE_TYPES | {media.PDF}
+# Gemini requires the whole media type of a URL. If only its kind is known, the commonest stands in.
+_COMMONEST_TYPES = {"image/*": "image/jpeg", "audio/*": "audio/mpeg", "video/*": "video/mp4"}
 # Base64 has no colon, so this tells a URL from it.
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]{0,30}:")
 _BASE64_URL = re.compile(r"data:[^,]{1,200};base64,")
@@ -101,12 +105,53 @@ def is_tagged_source(source: object) -> bool:
     return False
 
 
-def file_block(file: Media, *, is_output: bool) -> str:
-    """Return the block for a file that has data or a URL, in a message or in a tool's output."""
-    kind, name = quote(media.type_of(file)), quote_if_set(file.name)
+def sendable_file(
+    file: Media, entry: Entry, history: History, *, is_output: bool
+) -> Media | str | None:
+    """Return a file with its whole media type, the text of a text file, or None to leave it out.
+
+    The SDK fails on a file that the model's provider does not take, and would do so for as long as
+    the file stays in the window. All its main providers take images and PDFs. Any other file is
+    sent only if the window names a provider that takes it.
+    """
+    kind, is_for_gemini = media.type_of(file), history.provider == "gemini"
+    is_models = entry.role == ROLE_ASSISTANT
+    if is_models and not (is_for_gemini and file.data):
+        return None
+    if file.data and kind.startswith("text/") and not is_models:
+        history.note_adapted(entry, "a text file is written as text")
+        return file.data.decode(errors="replace")
+    if file.file_id:
+        is_held = media.file_id_for(history.provider, file, entry.origin)
+        return file if is_held and history.provider and not is_output else None
+    is_googles = file.uri.startswith(("gs://", media.GEMINI_FILES_URL))
+    if not (file.data or media.public_url(file) or (is_for_gemini and is_googles)):
+        return None
+    is_guess = not kind or kind.endswith("*")
+    kind = _COMMONEST_TYPES.get(kind, media.PDF) if is_guess else kind
+    if (is_guess and file.data) or not (is_for_gemini or kind in _COMMON_TYPES):
+        return None
+    if is_guess:
+        history.note_adapted(entry, "a URL's media type was guessed")
+    sendable = Media()
+    sendable.CopyFrom(file)
+    sendable.mime_type = kind
+    return sendable
+
+
+def file_block(file: Media, *, is_output: bool, holder: str = "") -> str:
+    """Return the block for a file, in a message or in a tool's output.
+
+    A file with an id needs the `holder` to which it was uploaded.
+    """
+    kind, name = quote(media.type_of(file) or "application"), quote_if_set(file.name)
     source = quote(file.uri or media.encode(file))
-    if is_output and file.uri:
+    if file.file_id:
+        ids = json_object(**{holder: quote(file.file_id)})
+        source = json_object(type='"reference"', reference=ids)
+    elif is_output and file.uri:
         # This type is deprecated, but no other lets JSON put a URL in a tool's output.
         return json_object(type='"file-url"', url=source, mediaType=kind)
-    data = json_object(type='"data"', data=source) if is_output else source
-    return json_object(type='"file"', data=data, mediaType=kind, filename=name)
+    elif is_output:
+        source = json_object(type='"data"', data=source)
+    return json_object(type='"file"', data=source, mediaType=kind, filename=name)

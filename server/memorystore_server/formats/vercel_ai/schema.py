@@ -7,8 +7,6 @@ went through JSON. Blank texts pass the schema, but Anthropic and Bedrock refuse
 
 from collections.abc import Callable
 
-from memorystore.v1.message_pb2 import ROLE_SYSTEM
-
 from .. import media
 from ..history import Entry, History
 from ..jsontext import (
@@ -170,7 +168,7 @@ def fit_schema(entry: Entry, history: History) -> None:
     item = entry.item
     if item["role"] in ("system", "developer"):
         # The SDK refuses a system message in `messages`, and some of its providers do too.
-        role = "system" if entry.role == ROLE_SYSTEM else "user"
+        role = "system" if entry is history.system else "user"
         if role != item["role"]:
             how = f"a {item['role']} message is written as a {role} message"
             history.amend(entry, edit(entry.native, role=quote(role)), how)

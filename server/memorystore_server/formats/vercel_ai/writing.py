@@ -1,8 +1,9 @@
 """Writes a history as the `instructions` and `messages` of the AI SDK's `generateText`.
 
 The SDK passes a history on to whichever provider the caller's model belongs to, and converts little
-on the way. So what is written from parts keeps to the rules that its main providers share. A
-signature goes under the name of its provider's package, where no other package looks.
+on the way. So what is written from parts keeps to the rules that its main providers share, unless
+`WindowOptions.provider` names one. A signature goes under the name of its provider's package, where
+no other package looks.
 """
 
 import re
@@ -16,7 +17,6 @@ from memorystore.v1.message_pb2 import (
     Reasoning,
 )
 
-from .. import media
 from ..call_ids import CallRules, adapt_calls, plain_name
 from ..history import NO_CONTENT, Call, Content, Entry, History, Result
 from ..jsontext import Object, edit, json_array, json_object, quote
@@ -31,14 +31,12 @@ from .blocks import (
     edited_blocks,
 )
 from .cache_marks import limit_cache_marks
-from .files import file_block
+from .files import file_block, sendable_file
 from .links import pending_approvals, repair_links
 from .schema import fit_schema
 
 _BASE64 = re.compile(r"[\w+/-]++={0,2}", re.ASCII)
 _OPENING_MESSAGE = '{"role":"user","content":"[the conversation begins]"}'
-# Gemini requires the whole media type of a URL. If only its kind is known, the commonest stands in.
-_COMMONEST_TYPES = {"image/*": "image/jpeg", "audio/*": "audio/mpeg", "video/*": "video/mp4"}
 
 
 def _relabel(entry: Entry) -> str:
@@ -115,13 +113,15 @@ def _prepare_parts(entry: Entry, history: History) -> None:
             history.note_adapted(entry, "a tool's name was changed to fit the provider")
 
 
-def _sendable(content: Sequence[Content], entry: Entry, history: History) -> list[Content]:
+def _sendable(
+    content: Sequence[Content], entry: Entry, history: History, *, is_output: bool = False
+) -> list[Content]:
     kept: list[Content] = []
     for piece in content:
         sendable: Content | None = piece
         if isinstance(piece, Media):
-            sendable = _sendable_media(piece, entry, history)
-        elif isinstance(piece, Reasoning) and not _can_send(piece, entry):
+            sendable = sendable_file(piece, entry, history, is_output=is_output)
+        elif isinstance(piece, Reasoning) and not _can_send(piece, entry, history):
             sendable = None
         if sendable is None:
             history.note_cannot_carry(entry, piece)
@@ -143,29 +143,10 @@ def _without_blanks(content: Sequence[Content]) -> list[Content]:
     return kept
 
 
-def _sendable_media(file: Media, entry: Entry, history: History) -> Media | str | None:
-    """Return a file with its whole media type, the text of a text file, or None to leave it out.
-
-    The SDK fails on a file that was uploaded to another provider than the model's. It is not known
-    here which that is, so no such file is sent.
-    """
-    kind = media.type_of(file)
-    is_whole_type = bool(kind) and not kind.endswith("*")
-    if file.data and kind.startswith("text/") and entry.role != ROLE_ASSISTANT:
-        history.note_adapted(entry, "a text file is written as text")
-        return file.data.decode(errors="replace")
-    if file.data and is_whole_type:
-        return Media(mime_type=kind, name=file.name, data=file.data)
-    if not (url := media.public_url(file)) or entry.role == ROLE_ASSISTANT:
-        return None
-    if not is_whole_type:
-        history.note_adapted(entry, "a URL's media type was guessed")
-        kind = _COMMONEST_TYPES.get(kind, media.PDF)
-    return Media(mime_type=kind, name=file.name, uri=url)
-
-
-def _can_send(reasoning: Reasoning, entry: Entry) -> bool:
+def _can_send(reasoning: Reasoning, entry: Entry, history: History) -> bool:
     """Gemini and the services that sign no reasoning take its text alone. The others do not."""
+    if history.provider not in ("", reasoning.provider):
+        return False
     is_plain = bool(reasoning.text) and reasoning.provider in ("", "gemini")
     return is_plain or _signature_options(reasoning, entry) is not None
 
@@ -270,7 +251,7 @@ def _content_block(content: Content, entry: Entry, history: History) -> str:
     if isinstance(content, str):
         return _text_block(content)
     if isinstance(content, Media):
-        return file_block(content, is_output=False)
+        return file_block(content, is_output=False, holder=history.provider)
     if isinstance(content, Call):
         return json_object(
             type=quote(CALL),
@@ -308,6 +289,6 @@ def _output_json(result: Result, history: History) -> str:
         return json_object(type='"error-text"' if is_error else '"text"', value=quote(text))
     blocks = [
         file_block(each, is_output=True) if isinstance(each, Media) else _text_block(str(each))
-        for each in _sendable(content, result.entry, history) or [NO_CONTENT]
+        for each in _sendable(content, result.entry, history, is_output=True) or [NO_CONTENT]
     ]
     return json_object(type='"content"', value=json_array(blocks))
