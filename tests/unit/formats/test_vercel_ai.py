@@ -186,7 +186,7 @@ def test_a_signature_is_read_with_its_provider(block, provider):
     ("reasoning", "block"),
     [
         (("Hmm.", "s", "anthropic"), thought("anthropic", signature="s")),
-        (("Hmm.", "s", "gemini"), thought("google", thoughtSignature="s")),
+        (("Hmm.", "sign", "gemini"), thought("google", thoughtSignature="sign")),
         (("", "s", "openai"), thought("openai", "", reasoningEncryptedContent="s")),
         (("", "s", "bedrock"), thought("amazonBedrock", "", redactedContent="s")),
         (("Hmm.", "", ""), thought()),

@@ -17,7 +17,9 @@ from memorystore.v1.message_pb2 import (
     Reasoning,
 )
 
+from ..block_messages import OPENING_USER_TEXT
 from ..call_ids import CallRules, adapt_calls, plain_name
+from ..gemini import signature_json
 from ..history import NO_CONTENT, Call, Content, Entry, History, Result
 from ..jsontext import Object, edit, json_array, json_object, quote
 from ..signatures import is_redacted
@@ -34,9 +36,6 @@ from .cache_marks import limit_cache_marks
 from .files import file_block, sendable_file
 from .links import pending_approvals, repair_links
 from .schema import fit_schema
-
-_BASE64 = re.compile(r"[\w+/-]++={0,2}", re.ASCII)
-_OPENING_MESSAGE = '{"role":"user","content":"[the conversation begins]"}'
 
 
 def _relabel(entry: Entry) -> str:
@@ -168,7 +167,7 @@ def _signature_options(reasoning: Reasoning, entry: Entry) -> str | None:
 
 def _gemini_options(signature: str) -> str | None:
     """Gemini refuses a signature that is not base64. The SDK supplies a stand-in for none."""
-    is_valid = _BASE64.fullmatch(signature)
+    is_valid = signature_json(signature)
     return _options_json(["gemini"], "thoughtSignature", signature) if is_valid else None
 
 
@@ -186,7 +185,7 @@ def _messages(history: History) -> Iterator[str]:
             history.note_left_out(entry, "a message with no content")
     if history.is_window and entries and entries[0].role == ROLE_ASSISTANT:
         history.note_adapted(entries[0], "a user message was put first")
-        yield _OPENING_MESSAGE
+        yield json_object(role='"user"', content=quote(OPENING_USER_TEXT))
     joined = pending_approvals(entries) if history.is_window else []
     for group in history.grouped(entries[: len(entries) - len(joined)]):
         if group[0].results:
