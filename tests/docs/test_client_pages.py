@@ -29,3 +29,7 @@ def test_the_python_readme(run_page):
 
 def test_a_write_that_is_repeated_with_its_request_id_is_stored_once(run_page):
     assert run_page("docs/reference/clients.md") == ["1"]
+
+
+def test_a_bedrock_window_gives_boto3_its_bytes_back(run_page):
+    assert run_page("docs/reference/providers.md") == ["True"]

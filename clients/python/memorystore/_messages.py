@@ -105,7 +105,8 @@ def _json_object(item: object) -> dict[str, Any]:
     # Whatever else `dict` takes is a mapping too: pairs, or an object with `keys`.
     is_pairs = isinstance(value, list) and all(isinstance(each, list) for each in value)
     if hasattr(item, "keys") or is_pairs:
-        return _json_object(dict(value if is_pairs else item))  # type: ignore[call-overload]
+        mapping: Any = value if is_pairs else item
+        return _json_object(dict(mapping))
     raise TypeError(
         f"item must be one message, item or response, not {type(item).__name__}; "
         "if you have several, call native for each"

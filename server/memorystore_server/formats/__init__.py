@@ -31,18 +31,18 @@ How a message travels
 Adding a format
 ---------------
 
-1. Write a module in this package with the six members of the protocol `history.Format`: `PROVIDER`,
-   `role_of`, `read`, `has_format_only_content`, `without_reasoning` and `write`. `write`
-   calls `call_ids.adapt_calls` with the provider's rules for tool call ids and names. If the
-   provider has only a user and a model role, `block_messages.write_messages` does much of the rest,
-   as in anthropic.py.
-2. Import the module here and add it to `_FORMATS`. The server needs no other change: request
-   validation takes the names from `KNOWN_FORMATS`.
-3. In tests/unit/formats, add a generator of the provider's messages to `SPEAKERS` in
-   conversations.py and a check of its requests to `CHECKS` in providers.py. The tests then convert
-   between it and every other format. Add it to the expectations in test_writing.py too.
-4. Add its name where users see the list: docs/reference/formats.md, the comments in the protos and
-   in the clients, and the parameter type in clients/typescript/src/messages.ts.
+1. Write a package here with the members of the protocol `history.Format`. In each format,
+   reading.py turns JSON into parts, and writing.py turns a history into a request. `write` calls
+   `call_ids.adapt_calls` with the provider's rules for tool call ids and names. If the provider has
+   only a user and a model role, `block_messages.write_messages` does much of the rest, as in
+   anthropic/.
+2. Add it to `FORMATS` in registry.py. The server needs no other change: request validation takes
+   the names from there.
+3. Add a stand-in for the provider to tests/unit/formats/providers/. The tests then convert between
+   it and every other format.
+4. Add its name where users see the list: docs/reference/formats.md, the comment on `Native.format`
+   in the protos (then run `make proto`), and the parameter type in
+   clients/typescript/src/messages.ts.
 """
 
 from collections.abc import Collection, Sequence

@@ -15,6 +15,7 @@ from memorystore.v1.message_pb2 import Part
 
 from . import openai_chat
 from .jsontext import Object, as_object, as_objects, as_text
+from .openai_chat.reading import read_call
 from .registry import FORMATS
 
 FORMAT_NAMES = frozenset({"openai.chat", "openai.responses", "anthropic", "gemini"})
@@ -49,7 +50,7 @@ def _chat_parts(item: Object, text: str) -> list[Part]:
         if as_object(item.get("function_call")):
             calls.append({"function": item["function_call"]})
         # Without a call's text, arguments that are an object are not read.
-        parts += [openai_chat.read_call(call, "") for call in calls]
+        parts += [read_call(call, "") for call in calls]
     return parts
 
 

@@ -19,7 +19,7 @@ from memorystore.v1.message_pb2 import (
 
 from ..block_messages import OPENING_USER_TEXT
 from ..call_ids import CallRules, adapt_calls, plain_name
-from ..gemini import signature_json
+from ..gemini.writing import signature_json
 from ..history import NO_CONTENT, Call, Content, Entry, History, Result
 from ..jsontext import Object, edit, json_array, json_object, quote
 from ..signatures import is_redacted

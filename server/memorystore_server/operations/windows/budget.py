@@ -28,12 +28,10 @@ def check_options(options: WindowOptions) -> None:
 
 
 def _check_provider(provider: str, format: str) -> None:
-    if provider not in FORMATS_BY_PROVIDER:
-        known = " or ".join(FORMATS_BY_PROVIDER)
-        raise invalid(f"window_options.provider must be {known}; for any other, leave it empty")
-    if format not in FORMATS_BY_PROVIDER[provider]:
-        formats = " or ".join(FORMATS_BY_PROVIDER[provider])
-        raise invalid(f"window_options.provider {provider} needs the format {formats}")
+    if format not in FORMATS_BY_PROVIDER.get(provider, ()):
+        known = [name for name, formats in FORMATS_BY_PROVIDER.items() if format in formats]
+        allowed = " or ".join([*known, "empty"])
+        raise invalid(f"window_options.provider must be {allowed} with this format")
 
 
 class Budget(NamedTuple):

@@ -98,8 +98,8 @@ const (
 	NoteCode_NOTE_CODE_MEDIA_LEFT_OUT NoteCode = 6
 	// On a write: one of its system messages was replaced by a later one, and is not stored.
 	NoteCode_NOTE_CODE_SYSTEM_MESSAGE_REPLACED NoteCode = 7
-	// A message's `native` is stored, but does not have the shape of its format, so the server found
-	// no content in it.
+	// A message's `native` is stored, but does not have the shape of its format, so its parts may
+	// lack some or all of its content.
 	NoteCode_NOTE_CODE_NATIVE_NOT_READ NoteCode = 8
 )
 
@@ -178,8 +178,10 @@ type WindowOptions struct {
 	OmitSystemMessage bool `protobuf:"varint,7,opt,name=omit_system_message,json=omitSystemMessage,proto3" json:"omit_system_message,omitempty"`
 	// Which reasoning to keep.
 	Reasoning ReasoningFilter `protobuf:"varint,8,opt,name=reasoning,proto3,enum=memorystore.v1.ReasoningFilter" json:"reasoning,omitempty"`
-	// The provider that gets `rendered_json`, if it speaks another's format but has stricter rules:
-	// `deepseek` or `mistral`. It needs `format`, and the server feature `window_provider`.
+	// Who gets `rendered_json`, where the format does not say and the rules differ: `deepseek` or
+	// `mistral` with a format that they share; `anthropic`, `meta` or `mistral` with
+	// `bedrock.converse`; `anthropic`, `gemini` or `openai` with `vercel.ai`. It needs the server
+	// feature `window_provider`.
 	Provider      string `protobuf:"bytes,9,opt,name=provider,proto3" json:"provider,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -82,8 +82,10 @@ export type WindowOptions = Message<"memorystore.v1.WindowOptions"> & {
   reasoning: ReasoningFilter;
 
   /**
-   * The provider that gets `rendered_json`, if it speaks another's format but has stricter rules:
-   * `deepseek` or `mistral`. It needs `format`, and the server feature `window_provider`.
+   * Who gets `rendered_json`, where the format does not say and the rules differ: `deepseek` or
+   * `mistral` with a format that they share; `anthropic`, `meta` or `mistral` with
+   * `bedrock.converse`; `anthropic`, `gemini` or `openai` with `vercel.ai`. It needs the server
+   * feature `window_provider`.
    *
    * @generated from field: string provider = 9;
    */
@@ -317,8 +319,8 @@ export enum NoteCode {
   SYSTEM_MESSAGE_REPLACED = 7,
 
   /**
-   * A message's `native` is stored, but does not have the shape of its format, so the server found
-   * no content in it.
+   * A message's `native` is stored, but does not have the shape of its format, so its parts may
+   * lack some or all of its content.
    *
    * @generated from enum value: NOTE_CODE_NATIVE_NOT_READ = 8;
    */

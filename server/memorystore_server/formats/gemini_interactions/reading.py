@@ -1,10 +1,4 @@
-"""The format "gemini.interactions": Google's Interactions API, with the history sent as `input`.
-
-One stored message is one step of `input` or `steps`, so a model response is often several messages:
-its thought, its output and each call. interactions_steps.py converts the API's older shapes to
-steps, and interactions_writing.py writes a history. `history.Format` describes the public
-functions.
-"""
+"""Reads steps of the Interactions API into parts."""
 
 from memorystore.v1.message_pb2 import (
     ROLE_ASSISTANT,
@@ -18,9 +12,10 @@ from memorystore.v1.message_pb2 import (
     ToolResult,
 )
 
-from . import gemini
-from .history import History
-from .interactions_steps import (
+from ..gemini import PROVIDER
+from ..jsontext import Object, as_objects, as_text, edit, json_array, members
+from ..shapes import has_foreign_content
+from .steps import (
     CONTENT_TYPES,
     INPUT_STEPS,
     MESSAGE_STEPS,
@@ -32,12 +27,6 @@ from .interactions_steps import (
     turn_role,
     type_of,
 )
-from .interactions_writing import write_request
-from .jsontext import Object, as_objects, as_text, edit, json_array, members
-from .shapes import has_foreign_content
-
-# Both of Google's APIs serve the same models, which issue the signatures.
-PROVIDER = gemini.PROVIDER
 
 # The steps of tools that Google runs itself, such as `google_search_call`, get no parts.
 _ROLE_BY_TYPE = {
@@ -166,7 +155,3 @@ def without_reasoning(item: Object, text: str) -> str | None:
     if len(rest) == len(blocks):
         return text
     return edit(text, content=json_array(rest)) if rest else None
-
-
-def write(history: History) -> str:
-    return write_request(history)

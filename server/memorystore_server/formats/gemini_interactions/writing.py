@@ -1,7 +1,7 @@
 """Writes a history as the `input` and `system_instruction` of Google's Interactions API.
 
 Each entry becomes steps, from its native JSON or from its parts. A window's steps then go through
-interactions_repairs.py, which mends each of them and their order.
+repairs.py, which mends each of them and their order.
 """
 
 import re
@@ -16,10 +16,14 @@ from memorystore.v1.message_pb2 import (
     Reasoning,
 )
 
-from . import gemini, media
-from .call_ids import CallRules, adapt_calls
-from .history import Call, Content, Entry, History, Result
-from .interactions_repairs import (
+from .. import media
+from ..call_ids import CallRules, adapt_calls
+from ..gemini import PROVIDER
+from ..gemini.repairs import SELF_DESCRIBING_URL, type_of_url
+from ..gemini.writing import signature_json
+from ..history import Call, Content, Entry, History, Result
+from ..jsontext import json_array, json_object, quote, quote_if_set
+from .repairs import (
     Step,
     empty_result,
     instead_of_empty,
@@ -27,8 +31,7 @@ from .interactions_repairs import (
     repair_order,
     thought_step,
 )
-from .interactions_steps import Piece, message_step, text_block
-from .jsontext import json_array, json_object, quote, quote_if_set
+from .steps import Piece, message_step, text_block
 
 _STEP_TYPES = {
     ROLE_ASSISTANT: "model_output",
@@ -79,7 +82,7 @@ _CALL_RULES = CallRules(
 )
 
 
-def write_request(history: History) -> str:
+def write(history: History) -> str:
     adapt_calls(history, _CALL_RULES)
     steps: list[Step] = []
     for entry in history.entries:
@@ -137,7 +140,7 @@ def _message_steps(kind: str, blocks: list[Piece]) -> Iterator[Piece]:
 
 
 def _thought_steps(reasoning: Reasoning, entry: Entry, history: History) -> Iterator[Piece]:
-    if reasoning.provider == gemini.PROVIDER and gemini.signature_json(reasoning.signature):
+    if reasoning.provider == PROVIDER and signature_json(reasoning.signature):
         yield thought_step(reasoning.signature, reasoning.text)
     else:
         history.note_cannot_carry(entry, reasoning)
@@ -145,7 +148,7 @@ def _thought_steps(reasoning: Reasoning, entry: Entry, history: History) -> Iter
 
 def _call_steps(call: Call, history: History) -> Iterator[Piece]:
     # Gemini's other API puts a signature on the call itself. This one takes it in a thought.
-    if gemini.signature_json(call.stored.signature):
+    if signature_json(call.stored.signature):
         history.note_adapted(call.entry, "a call's signature went into a thought before it")
         yield thought_step(call.stored.signature)
     text = json_object(
@@ -198,7 +201,7 @@ def _media_block(file: Media, entry: Entry, history: History) -> Piece | None:
     if not (is_url or file.data):
         return None
     stated = media.type_of(file)
-    kind = gemini.type_of_url(file) if is_url else stated
+    kind = type_of_url(file) if is_url else stated
     mime_type = _GOOGLE_NAMES.get(kind, kind)
     if not (block := _BLOCK_BY_TYPE.get(mime_type)):
         if not kind.startswith("text/") or is_url:
@@ -208,7 +211,7 @@ def _media_block(file: Media, entry: Entry, history: History) -> Piece | None:
     if kind != stated:
         history.note_adapted(entry, "a URL's media type was guessed")
         # Google knows the exact type of such a URL, so only the type of block is a guess.
-        mime_type = "" if gemini.SELF_DESCRIBING_URL.match(file.uri) else mime_type
+        mime_type = "" if SELF_DESCRIBING_URL.match(file.uri) else mime_type
     source = {"uri": quote(file.uri)} if is_url else {"data": quote(media.encode(file))}
     text = json_object(type=quote(block), mime_type=quote_if_set(mime_type), **source)
     return {"type": block}, text

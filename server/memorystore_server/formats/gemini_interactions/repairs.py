@@ -16,10 +16,13 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from . import gemini, media
-from .block_messages import OPENING_USER_TEXT
-from .history import NO_CONTENT, Call, Entry, History, Result
-from .interactions_steps import (
+from .. import media
+from ..block_messages import OPENING_USER_TEXT
+from ..gemini.repairs import SELF_DESCRIBING_URL, type_of_url
+from ..gemini.writing import PLACEHOLDER_SIGNATURE, signature_json
+from ..history import NO_CONTENT, Call, Entry, History, Result
+from ..jsontext import Object, as_objects, as_text, edit, json_array, json_object, members, quote
+from .steps import (
     INPUT_STEPS,
     MEDIA_TYPES,
     MESSAGE_STEPS,
@@ -32,7 +35,6 @@ from .interactions_steps import (
     text_block,
     type_of,
 )
-from .jsontext import Object, as_objects, as_text, edit, json_array, json_object, members, quote
 
 # The calls that Google answers with a step of its own. That does not hold for every type that ends
 # in "_call": a call to an MCP server can be a lone `tool_call`.
@@ -90,7 +92,7 @@ def mended_steps(entry: Entry, history: History) -> Iterator[Step]:
         elif kind == "function_result":
             changes = _result_changes(step, text, next(results), history)
         elif kind == "thought":
-            if not gemini.signature_json(as_text(step.get("signature"))):
+            if not signature_json(as_text(step.get("signature"))):
                 history.note_left_out(entry, "reasoning that this provider cannot verify")
                 continue
             changes = _block_changes(step, text, "summary", entry, history)
@@ -152,7 +154,7 @@ def _is_sound(block: Object) -> bool:
         annotations = as_objects(block.get("annotations"))
         return bool(as_text(block.get("text"))) and all(map(type_of, annotations))
     if kind in MEDIA_TYPES:
-        has_type = as_text(block.get("mime_type")) or gemini.SELF_DESCRIBING_URL.match(uri)
+        has_type = as_text(block.get("mime_type")) or SELF_DESCRIBING_URL.match(uri)
         return bool(has_type and (uri or as_text(block.get("data"))))
     return bool(kind)
 
@@ -162,7 +164,7 @@ def _mended_block(block: Object, text: str, entry: Entry, history: History) -> s
         return text
     if type_of(block) in MEDIA_TYPES:
         file = read_media(block).media
-        kind = gemini.type_of_url(file) if file.uri else media.type_of(file)
+        kind = type_of_url(file) if file.uri else media.type_of(file)
         if (file.uri or file.data) and kind and not kind.endswith("*"):
             history.note_adapted(entry, "a missing media type was guessed")
             return edit(text, mime_type=quote(kind))
@@ -241,7 +243,7 @@ def _with_thoughts(response: list[Step], history: History) -> Iterator[Step]:
         elif needs_opening or (_has_image(step) and not has_thought):
             how = "a thought with the signature for other models' responses was put before it"
             history.note_adapted(step.entry, how)
-            yield Step(*thought_step(gemini.PLACEHOLDER_SIGNATURE), step.entry)
+            yield Step(*thought_step(PLACEHOLDER_SIGNATURE), step.entry)
             has_thought = True
         needs_opening, has_thought = False, has_thought and not _has_image(step)
         yield step

@@ -20,8 +20,8 @@ from memorystore.v1.message_pb2 import (
     Role,
 )
 
-from . import media
-from .jsontext import (
+from .. import media
+from ..jsontext import (
     Object,
     as_objects,
     as_text,

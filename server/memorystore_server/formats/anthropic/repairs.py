@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Media
 
-from . import media
-from .history import Entry, History
-from .jsontext import Object, as_object, as_objects, as_text, edit, elements, json_array, members
+from .. import media
+from ..history import Entry, History
+from ..jsontext import Object, as_object, as_objects, as_text, edit, elements, json_array, members
 
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 # The field by which a citation counts its source among the request's blocks of a type.

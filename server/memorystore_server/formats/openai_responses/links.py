@@ -15,8 +15,8 @@ filtered out, or when several agents write to the conversation.
 
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, ROLE_USER, Reasoning
 
-from .history import Entry, History
-from .jsontext import as_text, edit
+from ..history import Entry, History
+from ..jsontext import as_text, edit
 
 
 def repair_links(history: History) -> None:
