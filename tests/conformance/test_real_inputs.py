@@ -1,6 +1,7 @@
 """Whole responses, other services' extensions, and messages under the wrong format's name."""
 
 import json
+import random
 
 import pytest
 
@@ -15,6 +16,7 @@ from memorystore_server.formats import KNOWN_FORMATS
 from memorystore_server.formats.first_release import FORMAT_NAMES
 from tests.support.api import assistant, call, refused, system, texts, user
 from tests.unit.formats import real_inputs as inputs
+from tests.unit.formats.conversations import Author
 from tests.unit.formats.providers import accepted
 
 
@@ -97,6 +99,18 @@ def test_in_the_later_formats_a_callers_own_parts_are_kept(api, format):
         rendered = chat.window(format=target).rendered_json
         accepted(target, rendered)
         assert "My own words" in rendered
+
+
+@pytest.mark.parametrize("format", sorted(set(KNOWN_FORMATS) - FORMAT_NAMES))
+def test_text_that_is_redacted_in_the_parts_alone_reaches_no_provider(api, format):
+    chat = api.chat(*Author(random.Random(0)).turn(format))
+    message = next(message for message in chat.log() if "w0w" in texts([message])[0])
+    message.ClearField("parts")
+    message.parts.add(text="Redacted")
+    chat.edit(message.sequence, message)
+    for target in KNOWN_FORMATS:
+        rendered = chat.window(format=target, max_messages=100).rendered_json
+        assert ("Redacted" in rendered, "w0w" in rendered) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -50,15 +50,10 @@ def _from_native(
     uses_native = source is history.format
     if uses_native and text != stored:
         history.mend_and_note(entry, stored)
-    if format not in first_release.FORMAT_NAMES:
-        # In these formats the parts may be the caller's own. The window was repaired by those
-        # parts, so the JSON can be sent only if it has the same calls and results.
-        _, read = read_item(source, item, text)
-        if uses_native and _tool_ids(read) == _tool_ids(parts) and not source.is_malformed(item):
-            parts = read
-        elif read != parts:
-            history.note_adapted(entry, "written from its parts, which differ from its native JSON")
-            return _with_parts(entry, parts, history)
+    if format not in first_release.FORMAT_NAMES and read_item(source, item, text)[1] != parts:
+        # The parts are the caller's own. They may be a redaction of what the JSON still says.
+        history.note_adapted(entry, "written from its parts, which differ from its native JSON")
+        return _with_parts(entry, parts, history)
 
     if (messages := source.messages_in(item, text)) is not None:
         history.note_adapted(entry, "of a whole response, only the model's message is sent")
@@ -75,14 +70,6 @@ def _from_native(
     else:
         history.note_format_only_content(entry, source, item)
     return _with_parts(entry, parts, history)
-
-
-def _tool_ids(parts: list[Part]) -> list[tuple[str | None, str, str]]:
-    return [
-        (kind, part.tool_call.id, part.tool_result.call_id)
-        for part in parts
-        if (kind := part.WhichOneof("kind")) in ("tool_call", "tool_result")
-    ]
 
 
 def _from_response(whole: Entry, text: str, history: History) -> list[Entry]:
