@@ -66,7 +66,7 @@ proto-python: .tools/protoc
 breaking: $(BUF)  ## Compare the contract and each client's public API with each release
 	$(if $(RELEASES),,$(error DEVELOPERS.md names no released commit))
 	for release in $(RELEASES); do \
-	  $(BUF) breaking proto --against ".git#ref=$$release,subdir=proto" || exit; \
+	  git archive $$release:proto | $(BUF) breaking proto --against '-#format=tar' || exit; \
 	  for client in python $(CLIENTS); do \
 	    $(MAKE) -C clients/$$client breaking RELEASE=$$release || exit; done; done
 
