@@ -102,6 +102,13 @@ def test_a_file_that_only_the_native_json_holds_gives_way_too(api):
     assert (contents, without_media(window)) == (["Draw.", "[file left out]", "Thanks."], [2])
 
 
+def test_the_models_speech_gives_way_to_its_transcript(api):
+    speech = {"id": "audio_1", "data": "A" * 50_000, "transcript": "Noted."}
+    spoken = native("openai.chat", {"role": "assistant", "audio": speech})
+    window = api.chat(user("Code 4711"), spoken, user("Well?")).window(max_bytes=10_000)
+    assert texts(window.messages) == ["Code 4711", "Noted.[file left out]", "Well?"]
+
+
 def test_base64_that_is_a_messages_text_is_not_taken_for_media(api):
     item = {"role": "user", "content": base64.b64encode(png(5000)).decode()}
     window = api.chat(native("anthropic", item), *turns(1)).window(max_bytes=10_000)

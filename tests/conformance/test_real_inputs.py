@@ -107,10 +107,53 @@ def test_text_that_is_redacted_in_the_parts_alone_reaches_no_provider(api, forma
     message = next(message for message in chat.log() if "w0w" in texts([message])[0])
     message.ClearField("parts")
     message.parts.add(text="Redacted")
-    chat.edit(message.sequence, message)
+    assert noted(chat.edit(message.sequence, message), NOTE_CODE_NATIVE_NOT_READ)
     for target in KNOWN_FORMATS:
         rendered = chat.window(format=target, max_messages=100).rendered_json
         assert ("Redacted" in rendered, "w0w" in rendered) == (True, False)
+
+
+def test_removing_a_part_that_the_first_release_did_not_read_is_refused(api):
+    content = [inputs.SEARCH_RESULT, {"type": "text", "text": "When?"}]
+    chat = api.chat(native("anthropic", {"role": "user", "content": content}))
+    [message] = chat.log()
+    del message.parts[0]
+    with refused("INVALID_FIELD", "disagree"):
+        chat.edit(1, message)
+
+
+@pytest.mark.parametrize(
+    ("format", "item"),
+    [
+        ("openai.chat", inputs.SAID | {"function_call": {"name": "", "arguments": "{}"}}),
+        ("openai.responses", {"type": "function_call", "call_id": "", "name": "", "arguments": ""}),
+        ("gemini", {"role": "model", "parts": [{"functionCall": {"name": "", "args": {}}}]}),
+        ("anthropic", inputs.SAID | {"content": [{"type": "tool_use", "id": "", "input": {}}]}),
+        (
+            "vercel.ai",
+            inputs.SAID | {"content": [{"type": "tool-call", "toolName": "", "input": ""}]},
+        ),
+    ],
+)
+def test_a_call_with_nothing_in_it_is_not_pending(api, format, item):
+    chat = api.chat(user("When?"), native(format, item))
+    for target in KNOWN_FORMATS:
+        window = chat.window(format=target)
+        accepted(target, window.rendered_json)
+        assert not window.pending_tool_call_ids
+        assert '"tool"' not in window.rendered_json
+    assert {note.sequence for note in chat.window(format=format).notes} == {2}
+
+
+def test_the_filter_removes_openrouters_reasoning_from_the_ai_sdks_calls(api):
+    options = {"providerOptions": {"openrouter": {"reasoning_details": [{"text": "SECRET"}]}}}
+    call = {"type": "tool-call", "toolCallId": "a", "toolName": "f", "input": {}}
+    content = [{"type": "reasoning", "text": "SECRET"} | options, call | options]
+    chat = api.chat(
+        user("When?"), native("vercel.ai", inputs.SAID | {"content": content} | options)
+    )
+    window = chat.window(format="vercel.ai", reasoning=REASONING_FILTER_NONE)
+    assert ("SECRET" in str(window), window.pending_tool_call_ids) == (False, ["a"])
 
 
 @pytest.mark.parametrize(

@@ -55,13 +55,21 @@ from .entries import entries_of
 from .history import Entry, Format, History
 from .jsontext import FormatError
 from .pairing import LateResults
-from .reading import complete, has_format_only_content, is_approval, reread, without_reasoning
+from .reading import (
+    Completion,
+    complete,
+    has_format_only_content,
+    is_approval,
+    reread,
+    without_reasoning,
+)
 from .registry import FORMATS
 from .tokens import estimate_text_tokens, estimate_tokens
 
 __all__ = [
     "FORMATS_BY_PROVIDER",
     "KNOWN_FORMATS",
+    "Completion",
     "FormatError",
     "complete",
     "estimate_text_tokens",

@@ -63,8 +63,6 @@ def _from_native(
             history.note_format_only_content(entry, source, parse_stored(inner))
     elif source.is_malformed(item):
         history.note_not_read(entry, format)
-        if not parts and entry.role == ROLE_USER:
-            parts = [Part(text=NO_CONTENT)]
     elif uses_native:
         entry.native, entry.item = text, item
     else:
@@ -87,6 +85,10 @@ def _with_parts(entry: Entry, parts: list[Part], history: History) -> list[Entry
     alternating assistant and tool entries, because providers take results only in a message that is
     not the model's.
     """
+    if not parts and entry.role == ROLE_USER and history.is_window and _is_empty(entry, history):
+        # If the user's message were dropped, the model would seem to be answering itself.
+        history.note_adapted(entry, "a placeholder stands for a user message with nothing to send")
+        entry.native, parts = "", [Part(text=NO_CONTENT)]
     _add_parts(entry, parts, history)
     if entry.native and history.is_window:
         _rebuild_unless_native_fits(entry, parts, history)
@@ -99,6 +101,14 @@ def _with_parts(entry: Entry, parts: list[Part], history: History) -> list[Entry
         pieces.append(Entry(entry.sequence, role, entry.name, entry.origin))
         _add_parts(pieces[-1], list(run), history)
     return pieces
+
+
+def _is_empty(entry: Entry, history: History) -> bool:
+    """Tell whether an entry without parts has nothing in its native JSON to send either."""
+    format, item = history.format, entry.item
+    return not entry.native or bool(
+        format.role_of(item) and not format.has_format_only_content(item)
+    )
 
 
 def _add_parts(entry: Entry, parts: list[Part], history: History) -> None:

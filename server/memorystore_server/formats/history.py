@@ -291,6 +291,22 @@ class History:
         return content
 
 
+def without_blanks(content: Sequence[Content]) -> list[Content]:
+    """Anthropic refuses a blank text, so one joins the text that follows it, if any does.
+
+    So "Pay 10", " ", "20" becomes "Pay 10", " 20", and the words stay apart.
+    """
+    kept: list[Content] = []
+    blanks: list[str] = []
+    for piece in content:
+        if isinstance(piece, str) and not piece.strip():
+            blanks.append(piece)
+            continue
+        kept.append("".join(blanks) + piece if blanks and isinstance(piece, str) else piece)
+        blanks = []
+    return kept
+
+
 # Stands in for content that is empty or was left out, where the message itself has to stay.
 NO_CONTENT = "[no content]"
 # What a note calls a result's media that is left out because of `History.awaits_results_after`.

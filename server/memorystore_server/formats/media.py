@@ -36,9 +36,11 @@ GEMINI_FILES_URL = "https://generativelanguage.googleapis.com/"
 _SMALL_BYTES = 128
 # The start of a JSON string that holds a file: a `data:` URL, or the base64 of the first bytes of a
 # PNG, JPEG, GIF, RIFF (WebP and WAV), PDF or MP3 file. Signatures and other encrypted content are
-# base64 too, but do not start in these ways.
+# base64 too, but do not start in these ways. Raw samples have no telling start, so the model's
+# speech in Chat Completions is found by its field.
 _FILE_IN_JSON = re.compile(
-    r'"(?:data:[\w/+.-]++;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0|SUQz)[\w+/\\-]{256}'
+    r'"(?:data:[\w/+.-]++;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0|SUQz'
+    r'|audio"\s*+:\s*+\{[^{}]*?"data"\s*+:\s*+")[\w+/\\-]{256}'
 )
 
 

@@ -3,9 +3,19 @@
 from collections import deque
 from typing import Generic, NamedTuple, TypeVar
 
-from memorystore.v1.message_pb2 import ToolCall, ToolResult
+from memorystore.v1.message_pb2 import Part, ToolCall, ToolResult
 
 Tag = TypeVar("Tag")
+
+
+def is_empty_call(part: Part) -> bool:
+    """Tell whether a part is a call with no id, name or arguments, as some services send for none.
+
+    A `function_call` item of the Responses API that has no name is read with the name "function".
+    """
+    if not part.HasField("tool_call") or (call := part.tool_call).id:
+        return False
+    return call.name in ("", "function") and call.arguments in ("", '""', "{}")
 
 
 class LateResults(NamedTuple):

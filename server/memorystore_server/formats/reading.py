@@ -17,6 +17,8 @@ class Completion(NamedTuple):
     is_outdated: bool = False
     # Its JSON does not have the shape of its format, so some content may not have been read.
     is_malformed: bool = False
+    # Its parts are the caller's own, and say something else than its JSON.
+    has_own_parts: bool = False
 
 
 def complete(message: ChatMessage, *, was_stored: bool = False) -> Completion:
@@ -51,7 +53,7 @@ def complete(message: ChatMessage, *, was_stored: bool = False) -> Completion:
                 f"parts disagree with native.json in the format {format}; send either of them alone"
             )
         else:
-            return Completion()
+            return Completion(has_own_parts=True)
     is_whole_response = source.messages_in(item, text) is not None
     return Completion(is_outdated, not is_whole_response and source.is_malformed(item))
 

@@ -13,6 +13,8 @@ _TELLING_TYPES = frozenset(
         *("tool_use", "tool_result", "tool-call", "tool-result"),
     }
 )
+# The fields in which other formats' items, or frameworks' messages, hold their content.
+_TELLING_KEYS = frozenset({"content", "parts", "call_id", "output", "summary", "result", "data"})
 
 
 def has_foreign_content(item: Object, key: str, own_types: Collection[str]) -> bool:
@@ -25,7 +27,10 @@ def has_foreign_content(item: Object, key: str, own_types: Collection[str]) -> b
     """
     content = item.get(key)
     if not content:
-        return bool(item.get("parts") or item.get("content"))
+        if "role" in item or key in item:
+            return bool(item.get("parts") or item.get("content"))
+        # With neither role nor content, it can only be a new type of item.
+        return "type" not in item or not _TELLING_KEYS.isdisjoint(item)
     if own_types and not isinstance(item.get("role"), str):
         return True
     if not isinstance(content, list):

@@ -21,6 +21,7 @@ from memorystore_server import formats
 from memorystore_server.config import Config
 from memorystore_server.errors import StoreError, invalid
 from memorystore_server.formats.media import is_bulky, start_of_embedded_file
+from memorystore_server.formats.pairing import is_empty_call
 from memorystore_server.model import rows
 from memorystore_server.model.clock import set_time
 from memorystore_server.model.validation import (
@@ -32,6 +33,7 @@ from memorystore_server.model.validation import (
 )
 
 _ROLES = frozenset(Role.values()) - {0}
+_NO_NATIVE = formats.Completion()
 
 
 class Admitted(NamedTuple):
@@ -42,8 +44,8 @@ class Admitted(NamedTuple):
     tokens: int
     # Whether the caller set `create_time`. If not, the message gets the time of the commit.
     has_own_time: bool
-    # Whether its native JSON lacks the shape of its format. The write's response says so.
-    is_malformed: bool
+    # What reading its native JSON has shown, which the write's response may have to report.
+    completion: formats.Completion
 
     def placed(self, sequence: int, now: int) -> ChatMessage:
         """Give the message its sequence and time. A retried commit calls this with new ones."""
@@ -105,10 +107,10 @@ def _parts_today(message: ChatMessage) -> list[Part]:
 
 
 def _admit(message: ChatMessage, config: Config, was_stored: bool = False) -> Admitted:
-    is_outdated = is_malformed = False
+    completion = _NO_NATIVE
     if message.HasField("native"):
         try:
-            is_outdated, is_malformed = formats.complete(message, was_stored=was_stored)
+            completion = formats.complete(message, was_stored=was_stored)
         except formats.FormatError as error:
             raise invalid(f"native: {error}") from None
     if message.role not in _ROLES:
@@ -120,8 +122,11 @@ def _admit(message: ChatMessage, config: Config, was_stored: bool = False) -> Ad
         check_time("create_time", message.create_time)
     tokens = tokens_of(message)
     check_at_least("token_count", tokens, 0)
-    flags = flags_of(message) | (0 if is_outdated else rows.IS_CURRENT)
-    return Admitted(message, flags, tokens, has_own_time, is_malformed)
+    flags = flags_of(message)
+    has_empty_call = flags & rows.HAS_CALLS and any(map(is_empty_call, message.parts[:]))
+    if not (completion.is_outdated or has_empty_call):
+        flags |= rows.IS_CURRENT
+    return Admitted(message, flags, tokens, has_own_time, completion)
 
 
 def flags_of(message: ChatMessage) -> int:

@@ -14,7 +14,7 @@ from memorystore_server.model.storage_pb2 import Outcome
 from memorystore_server.model.validation import check_at_least, check_message_count, check_settings
 from memorystore_server.operations import windows
 from memorystore_server.operations.guarded_write import GuardedWrite
-from memorystore_server.operations.write_notes import note_on_malformed, notes_on_write
+from memorystore_server.operations.write_notes import notes_on_edit, notes_on_write
 from memorystore_server.store.draft import Draft
 from memorystore_server.store.store import Store
 from memorystore_server.store.trim import trim
@@ -106,6 +106,11 @@ async def update_message(
         if old is None:
             raise StoreError(Reason.MESSAGE_NOT_FOUND, "no stored message has this sequence")
         stored = old.message()
+        is_half_edited = message.native == stored.native and message.parts != stored.parts
+        if is_half_edited and admitted.completion.is_outdated:
+            # The caller has removed a part, and what is left happens to be all that an earlier
+            # release would have read. The removed text would live on in the JSON.
+            raise invalid("message.parts disagree with native.json; send either of them alone")
         message.sequence = old.sequence
         message.create_time.CopyFrom(stored.create_time)
         if message != stored:
@@ -119,8 +124,7 @@ async def update_message(
 
     response = api.UpdateMessageResponse()
     await write.run(apply, response.conversation)
-    if admitted.is_malformed:
-        response.notes.append(note_on_malformed("message", admitted, request.sequence))
+    response.notes.extend(notes_on_edit(admitted, request.sequence))
     return response
 
 

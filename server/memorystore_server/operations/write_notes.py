@@ -31,16 +31,29 @@ def notes_on_write(
                 f"messages[{in_slot[-1]}] replaced it; set keep_system_messages to keep both"
             )
             notes.append(Note(code=NOTE_CODE_SYSTEM_MESSAGE_REPLACED, text=text))
-    if any(each.is_malformed for each in messages):
+    if any(each.completion.is_malformed for each in messages):
         unplaced, numbers = set(in_slot), iter(sequences)
         for at, each in enumerate(messages):
             sequence = 0 if at in unplaced else next(numbers)
-            if each.is_malformed:
-                notes.append(note_on_malformed(f"messages[{at}]", each, sequence))
+            if each.completion.is_malformed:
+                notes.append(_note_on_malformed(f"messages[{at}]", each, sequence))
     return notes
 
 
-def note_on_malformed(field: str, admitted: Admitted, sequence: int) -> Note:
+def notes_on_edit(admitted: Admitted, sequence: int) -> list[Note]:
+    """Return the notes on the message of an UpdateMessage."""
+    if admitted.completion.has_own_parts:
+        text = (
+            "message.parts differ from message.native, and both are stored; "
+            "to remove text for good, change one of them and clear the other"
+        )
+        return [Note(code=NOTE_CODE_NATIVE_NOT_READ, sequence=sequence, text=text)]
+    if admitted.completion.is_malformed:
+        return [_note_on_malformed("message", admitted, sequence)]
+    return []
+
+
+def _note_on_malformed(field: str, admitted: Admitted, sequence: int) -> Note:
     return Note(
         code=NOTE_CODE_NATIVE_NOT_READ,
         sequence=sequence,

@@ -41,6 +41,7 @@ WITH_REASONING = [
     SAID | {"reasoning_details": [{"type": "reasoning.summary", "summary": "SECRET"}]},
     SAID | {"reasoning_details": [{"type": "reasoning.encrypted", "data": "SECRET"}]},
     SAID | {"reasoning": "Hmm.", "reasoning_details": [{"data": "SECRET"}]},
+    SAID | {"reasoning": "Hmm.", "provider_specific_fields": {"thinking_blocks": ["SECRET"]}},
     SAID | {"thinking_blocks": [{"type": "thinking", "thinking": "SECRET", "signature": "s"}]},
     {
         "role": "assistant",
@@ -60,6 +61,10 @@ MISLABELLED = [
     (CHAT, {"role": "user", "content": [{"type": "input_text", "text": "Nine."}]}),
     (CHAT, {"type": "human", "content": "Nine."}),
     (GEMINI, SAID),
+    *((format, {"choices": [CHOICE]}) for format in (RESPONSES, ANTHROPIC, GEMINI)),
+    *((format, {"candidates": [{"content": MODEL}]}) for format in (CHAT, ANTHROPIC)),
+    (CHAT, {"messages": [SAID]}),
+    (ANTHROPIC, {"type": "function_call_output", "call_id": "a", "output": "Nine."}),
 ]
 
 

@@ -91,6 +91,43 @@ def test_the_deprecated_function_call_needs_no_id():
     assert sent(CHAT, *items, noted=[]) == items
 
 
+@pytest.mark.parametrize(("name", "after"), [("maps.find", []), ("f", [says("And so on.")])])
+def test_a_deprecated_call_that_has_to_be_rebuilt_gets_an_id(name, after):
+    call = says(None, function_call={"name": name, "arguments": "{}"})
+    items = HI, call, *after, {"role": "function", "name": name, "content": "1"}
+    window = window_of(CHAT, *[native(CHAT, item) for item in items])
+    assert accepted(CHAT, window.rendered_json)["messages"][-1]["tool_call_id"]
+
+
+@pytest.mark.parametrize("target", KNOWN_FORMATS)
+@pytest.mark.parametrize("source", [CHAT, RESPONSES, ANTHROPIC, "bedrock.converse", "vercel.ai"])
+def test_an_empty_user_message_keeps_its_place(source, target):
+    window = window_of(target, user("Hi"), assistant("A"), native(source, HI | {"content": []}))
+    accepted(target, window.rendered_json)
+    assert ("[no content]" in window.rendered_json, notes_of(window)) == (True, {("ADAPTED", 3)})
+
+
+def test_a_space_between_texts_still_parts_them_for_anthropic():
+    mended = [says([text("Pay 10"), text(" 20")])]
+    assert (
+        sent(ANTHROPIC, HI, says([text("Pay 10"), text(" "), text("20")]), noted=[2])[1:] == mended
+    )
+    window = window_of(ANTHROPIC, user("Hi"), assistant("Pay 10", " ", "20"))
+    assert json.loads(window.rendered_json)["messages"][1:] == mended
+
+
+def test_a_documents_context_is_noted_when_it_cannot_cross():
+    document = {"type": "document", "source": {"type": "text", "data": "Nine."}, "context": "Old"}
+    window = window_of(CHAT, native(ANTHROPIC, HI | {"content": [document]}))
+    assert notes_of(window) == {("NOT_RENDERED", 1)}
+
+
+def test_a_citation_goes_when_its_number_leads_to_another_document():
+    other = {"type": "document", "title": "B", "source": {"type": "text", "data": "Ten."}}
+    answer = says([text("9", citations=[{"document_index": 0, "document_title": "A"}])])
+    assert sent(ANTHROPIC, HI | {"content": [other]}, answer, noted=[2])[1] == says([text("9")])
+
+
 def test_an_image_in_a_tool_message_follows_it():
     call, result = chat_step("a")
     image = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}

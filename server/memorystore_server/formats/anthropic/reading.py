@@ -123,10 +123,16 @@ def _read_media(block: Object) -> Part:
 
 def has_format_only_content(item: Object) -> bool:
     return any(
-        block.get("type") not in _KNOWN_BLOCKS
-        or any(each.get("type") not in _PLAIN_BLOCKS for each in as_objects(block.get("content")))
+        _is_not_read(block, _KNOWN_BLOCKS)
+        or any(_is_not_read(each, _PLAIN_BLOCKS) for each in as_objects(block.get("content")))
         for block in as_objects(item.get("content"))
     )
+
+
+def _is_not_read(block: Object, known: tuple[str, ...]) -> bool:
+    """A file has no place for a document's `context`, but one that is read as text has."""
+    is_file = as_object(block.get("source")).get("type") != "content"
+    return block.get("type") not in known or bool(is_file and block.get("context"))
 
 
 def without_reasoning(item: Object, text: str) -> str | None:

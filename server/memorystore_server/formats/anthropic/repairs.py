@@ -5,18 +5,30 @@ also depend on another that the window lacks: the result of a tool that Anthropi
 that tool's call, and a citation needs its source.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Media
 
 from .. import media
 from ..history import Entry, History
-from ..jsontext import Object, as_object, as_objects, as_text, edit, elements, json_array, members
+from ..jsontext import (
+    Object,
+    as_object,
+    as_objects,
+    as_text,
+    edit,
+    elements,
+    json_array,
+    members,
+    quote,
+)
 
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
-# The field by which a citation counts its source among the request's blocks of a type.
-_SOURCE_INDEXES = {"document": "document_index", "search_result": "search_result_index"}
+# For each type of block that can be cited, the fields of a citation with its number and its title.
+_SOURCE_FIELDS = {
+    "document": ("document_index", "document_title"),
+    "search_result": ("search_result_index", "title"),
+}
 
 # Gets a block, parsed and as JSON text, and returns its new text, or None to remove it.
 _BlockEdit = Callable[[Object, str], str | None]
@@ -40,7 +52,8 @@ def repair_native(history: History) -> None:
             if why := _reason_to_rebuild(entry, follows_user):
                 history.rebuild(entry, why)
             elif not entry.item.get("content") or _has_blank_text(entry.item):
-                _edit_blocks(entry, history, _without_blank_text, "blank text was removed")
+                blocks = _without_blank_text(entry.item, entry.native)
+                _set_blocks(entry, history, blocks, "blank text was removed, or joined to the next")
         # Instructions count as the user's: they are either sent so, or follow the user's message.
         follows_user = entry.role != ROLE_ASSISTANT
     if any(isinstance(entry.item.get("content"), list) for entry in history.entries):
@@ -53,10 +66,14 @@ def _blocks(entry: Entry) -> list[Object]:
 
 
 def _edit_blocks(entry: Entry, history: History, change: _BlockEdit, how: str) -> None:
-    """Pass each block of an entry through `change`. If none is left, drop the native JSON."""
     rest = [new for pair in stored_blocks(entry.item, entry.native) if (new := change(*pair))]
-    if rest:
-        history.amend(entry, edit(entry.native, content=json_array(rest)), how)
+    _set_blocks(entry, history, rest, how)
+
+
+def _set_blocks(entry: Entry, history: History, blocks: list[str], how: str) -> None:
+    """Replace the blocks of an entry. If there are none, drop its native JSON."""
+    if blocks:
+        history.amend(entry, edit(entry.native, content=json_array(blocks)), how)
     else:
         entry.native = ""
         history.note_adapted(entry, how)
@@ -93,11 +110,20 @@ def _has_blank_text(item: Object) -> bool:
     )
 
 
-def _without_blank_text(block: Object, text: str) -> str | None:
-    if any(map(_is_blank, as_objects(block.get("content")))):
-        rest = (written for each, written in stored_blocks(block, text) if not _is_blank(each))
-        return edit(text, content=json_array(rest))
-    return None if _is_blank(block) else text
+def _without_blank_text(holder: Object, text: str) -> list[str]:
+    """Return the blocks of a message or a result, with each blank joined to the text after it."""
+    kept, blanks = [], list[str]()
+    for block, written in stored_blocks(holder, text):
+        if _is_blank(block):
+            blanks.append(as_text(block.get("text")))
+            continue
+        if any(blanks) and block.get("type") == "text":
+            written = edit(written, text=quote("".join(blanks) + block["text"]))
+        elif any(map(_is_blank, as_objects(block.get("content")))):
+            written = edit(written, content=json_array(_without_blank_text(block, written)))
+        kept.append(written)
+        blanks.clear()
+    return kept
 
 
 def _hosted_id(block: Object) -> str | None:
@@ -138,15 +164,22 @@ def _drop_unpaired_hosted_blocks(history: History) -> None:
 
 
 def _drop_citations_without_source(history: History) -> None:
-    """Remove the citations of a text if one names a source that no earlier block can be."""
-    sources: Counter[str] = Counter()
+    """Remove the citations of a text if one names a source that no earlier block can be.
+
+    A citation counts its source from the start of the request. When an older source has left the
+    window, that number leads to none, or to one with another title.
+    """
+    titles: dict[str, list[str]] = {kind: [] for kind in _SOURCE_FIELDS}
     searched_urls: set[str] = set()
 
     def has_source(citation: Object) -> bool:
         if citation.get("type") == "web_search_result_location":
             return as_text(citation.get("url")) in searched_urls
-        indexes = ((kind, citation.get(key)) for kind, key in _SOURCE_INDEXES.items())
-        return all(index < sources[kind] for kind, index in indexes if isinstance(index, int))
+        for kind, (index_key, title_key) in _SOURCE_FIELDS.items():
+            if isinstance(index := citation.get(index_key), int):
+                title = as_text(citation.get(title_key))
+                return 0 <= index < len(titles[kind]) and title in ("", titles[kind][index])
+        return True
 
     def is_sound(block: Object) -> bool:
         return all(map(has_source, as_objects(block.get("citations"))))
@@ -154,13 +187,14 @@ def _drop_citations_without_source(history: History) -> None:
     for entry in history.entries:
         blocks = _blocks(entry)
         if not entry.native:
-            sources["document"] += sum(
-                isinstance(each, Media) and not media.type_of(each).startswith("image/")
-                for each in entry.content
+            files = (each for each in entry.content if isinstance(each, Media))
+            titles["document"] += (
+                f.name for f in files if not media.type_of(f).startswith("image/")
             )
         for block in _nested(blocks):
-            sources[kind := as_text(block.get("type"))] += 1
-            if kind == "web_search_result":
+            if (kind := as_text(block.get("type"))) in titles:
+                titles[kind].append(as_text(block.get("title")))
+            elif kind == "web_search_result":
                 searched_urls.add(as_text(block.get("url")))
         if not all(map(is_sound, blocks)):
             _edit_blocks(

@@ -13,7 +13,7 @@ from ..block_messages import CALL_RANK, CONTENT_RANK, Block, MessageSyntax, writ
 from ..cache_marks import limit_cache_marks
 from ..call_ids import CallRules, adapt_calls
 from ..compatible import put_calls_last
-from ..history import Call, Content, Entry, History, Result
+from ..history import Call, Content, Entry, History, Result, without_blanks
 from ..jsontext import (
     as_text,
     edit,
@@ -60,7 +60,7 @@ def _system_json(history: History) -> str | None:
     """Return the value of the request's `system` field, or None if there is nothing to send."""
     if not (entry := history.system):
         return None
-    texts = [text for text in history.text_only(entry) if text.strip()]
+    texts = [str(text) for text in without_blanks(history.text_only(entry))]
     if entry.native and texts and len(texts) == len(entry.content):
         # Nothing was left out, so send the stored blocks, which keep fields such as
         # `cache_control`.
@@ -78,7 +78,7 @@ def _entry_blocks(entry: Entry, history: History) -> list[Block]:
             (ranks.get(as_text(block.get("type")), CONTENT_RANK), text) for block, text in stored
         ]
     blocks = [(0, _result_block(result, history)) for result in entry.results]
-    for content in entry.content:
+    for content in without_blanks(entry.content):
         if block := _content_block(content, entry, history):
             blocks.append((CALL_RANK if isinstance(content, Call) else CONTENT_RANK, block))
     return blocks
@@ -125,7 +125,7 @@ def _result_block(result: Result, history: History) -> str:
     stored = result.stored
     has_media = any(part.HasField("media") for part in stored.parts)
     is_error = stored.is_error and not has_media
-    content = history.result_content(result, mark_error=has_media)
+    content = without_blanks(history.result_content(result, mark_error=has_media))
     blocks = [block for each in content if (block := _content_block(each, result.entry, history))]
     if is_error and not blocks:
         # Anthropic refuses a result that has `is_error` but no content.

@@ -107,7 +107,12 @@ def stored_calls(item: Object, text: str) -> list[tuple[Object, str]]:
     # `function_call` is the deprecated form of `tool_calls`: a single call, without an id.
     if function := as_object(item.get("function_call")):
         calls.append(({"function": function}, json_object(function=members(text)["function_call"])))
-    return [pair for pair in calls if pair[0].get("id") or any(_tool_of(pair[0]).values())]
+    return [pair for pair in calls if pair[0].get("id") or not is_unset(_tool_of(pair[0]))]
+
+
+def is_unset(tool: Object) -> bool:
+    """Tell whether a call's `function` has no name and no arguments."""
+    return all(not value or value == "{}" for value in tool.values())
 
 
 def _tool_of(call: Object) -> Object:
@@ -164,6 +169,11 @@ def has_format_only_content(item: Object) -> bool:
 
 def without_reasoning(item: Object, text: str) -> str | None:
     changes: dict[str, str | None] = dict.fromkeys(_REASONING_TEXTS + _REASONING_LISTS)
+    # LiteLLM repeats the reasoning in this field.
+    if as_object(item.get("provider_specific_fields")):
+        changes["provider_specific_fields"] = edit(
+            members(text)["provider_specific_fields"], **changes
+        )
     if blocks := as_objects(item.get("content")):
         pairs = zip(blocks, elements(members(text)["content"]), strict=True)
         rest = [written for block, written in pairs if block.get("type") != "thinking"]

@@ -12,7 +12,7 @@ from ..jsontext import (
     json_object,
     quote,
 )
-from .reading import stored_calls
+from .reading import is_unset, stored_calls
 
 
 def relabel(entry: Entry) -> str:
@@ -56,7 +56,7 @@ def repair_native(entry: Entry, history: History) -> None:
     allowed_name = plain_name(as_text(item.get("name"))) or None
     if item.get("name") != allowed_name and not entry.results:
         changes["name"] = allowed_name and quote(allowed_name)
-    has_function_call = any(as_object(item.get("function_call")).values())
+    has_function_call = not is_unset(as_object(item.get("function_call")))
     if item.get("function_call") is not None and not has_function_call:
         changes["function_call"] = None
     if (calls := item.get("tool_calls")) is not None:

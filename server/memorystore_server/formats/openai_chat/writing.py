@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from memorystore.v1.message_pb2 import (
     ROLE_ASSISTANT,
@@ -30,7 +31,8 @@ _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 
 def _is_deprecated_call(call: Call) -> bool:
     """Tell whether a call is a `function_call`, and any result a message of the role "function"."""
-    return bool(call.entry.native and call.entry.item.get("function_call")) and all(
+    is_as_stored = call.entry.native and plain_name(call.name) == call.name != ""
+    return bool(is_as_stored and call.entry.item.get("function_call")) and all(
         result.entry.native and result.entry.item["role"] == "function" for result in call.results
     )
 
@@ -46,11 +48,21 @@ def write(history: History) -> str:
         for entry in [history.system, *history.entries] if history.system else history.entries:
             if entry.native and role_of(entry.item):
                 repair_native(entry, history)
+        _rebuild_deprecated_calls_that_merge(history)
     adapt_calls(history, call_rules(history, _CALL_RULES))
     if history.is_window:
         limit_cache_marks(history)
     written = ((entry, text) for entry, text in _messages(history) if text)
     return json_object(messages=json_array(adapt_chat_messages(history, written)))
+
+
+def _rebuild_deprecated_calls_that_merge(history: History) -> None:
+    """A `function_call` that will share a message with others becomes a call that needs an id."""
+    if any(entry.calls and entry.item.get("function_call") for entry in history.entries):
+        for group in history.grouped(history.entries):
+            merged = list(dropwhile(lambda entry: not entry.calls, group))
+            for entry in merged if len(merged) > 1 else ():
+                history.rebuild(entry, "the calls of one response must share a message")
 
 
 def _messages(history: History) -> Iterator[tuple[Entry, str | None]]:

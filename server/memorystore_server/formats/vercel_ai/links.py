@@ -18,7 +18,7 @@ from itertools import groupby
 from memorystore.v1.message_pb2 import ROLE_ASSISTANT, Reasoning
 
 from ..history import Entry, History
-from ..jsontext import Object, as_object, as_objects, as_text
+from ..jsontext import Object, as_object, as_objects, as_text, edit, members, parse_stored
 from .blocks import (
     HOSTED_CALL,
     HOSTED_RESULT,
@@ -108,11 +108,24 @@ def _is_openais_reasoning(kind: str, block: Object) -> bool:
 
 def without_reasoning(item: Object, text: str) -> str | None:
     """Return a message's JSON without its reasoning, or None if nothing else is in it."""
+    if '"reasoning_details"' in text:
+        # OpenRouter's package repeats the reasoning in the options of the message and its calls.
+        text = _without_details(item, text)
+        text = edited_blocks(item, text, lambda _, *block: _without_details(*block)) or text
+        item = parse_stored(text)
     if any(_is_openais_reasoning(*pair) for pair in kinds_of(item)):
         return edited_blocks(item, text, _detached)
     return edited_blocks(
         item, text, lambda kind, _, written: None if kind in REASONING_BLOCKS else written
     )
+
+
+def _without_details(holder: Object, text: str) -> str:
+    if not as_object(as_object(holder.get("providerOptions")).get("openrouter")):
+        return text
+    options = members(text)["providerOptions"]
+    rest = edit(members(options)["openrouter"], reasoning_details=None)
+    return edit(text, providerOptions=edit(options, openrouter=rest))
 
 
 def _detach(entry: Entry, history: History, how: str) -> None:

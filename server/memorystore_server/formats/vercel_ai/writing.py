@@ -20,7 +20,7 @@ from memorystore.v1.message_pb2 import (
 from ..block_messages import OPENING_USER_TEXT
 from ..call_ids import CallRules, adapt_calls, plain_name
 from ..gemini.writing import signature_json
-from ..history import NO_CONTENT, Call, Content, Entry, History, Result
+from ..history import NO_CONTENT, Call, Content, Entry, History, Result, without_blanks
 from ..jsontext import Object, edit, json_array, json_object, quote
 from ..signatures import is_redacted
 from .blocks import (
@@ -90,7 +90,7 @@ def _instructions_json(history: History) -> str | None:
     if entry.native and entry.item.get("role") == "system":
         return entry.native
     history.rebuild(entry, "it is no system message")
-    texts = [str(text) for text in _without_blanks(history.text_only(entry))]
+    texts = [str(text) for text in without_blanks(history.text_only(entry))]
     if len(texts) > 1:
         return json_array(json_object(role='"system"', content=quote(text)) for text in texts)
     return quote(texts[0]) if texts else None
@@ -126,20 +126,7 @@ def _sendable(
             history.note_cannot_carry(entry, piece)
         else:
             kept.append(sendable)
-    return _without_blanks(kept)
-
-
-def _without_blanks(content: Sequence[Content]) -> list[Content]:
-    """Anthropic refuses a blank text, so one joins the text that follows it, if any does."""
-    kept: list[Content] = []
-    blanks: list[str] = []
-    for piece in content:
-        if isinstance(piece, str) and not piece.strip():
-            blanks.append(piece)
-            continue
-        kept.append("".join(blanks) + piece if blanks and isinstance(piece, str) else piece)
-        blanks = []
-    return kept
+    return without_blanks(kept)
 
 
 def _can_send(reasoning: Reasoning, entry: Entry, history: History) -> bool:

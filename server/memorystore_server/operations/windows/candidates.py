@@ -2,7 +2,8 @@
 
 Most rows are taken as they are. The others are changed in up to three ways, in this order:
 
-1. A message that the first release stored is read again from its native JSON.
+1. A message that the first release stored is read again from its native JSON, and a call
+   that has no id, name or arguments is removed.
 2. The reasoning filter is applied.
 3. Old media gives way to a placeholder. The window's start is chosen among these light entries, so
    that a photo costs no turn its place. The newest media that still fits is then put back.
@@ -21,6 +22,7 @@ from memorystore.v1.window_pb2 import (
 )
 from memorystore_server import formats
 from memorystore_server.formats import media
+from memorystore_server.formats.pairing import is_empty_call
 from memorystore_server.model.admission import flags_of, tokens_of
 from memorystore_server.model.rows import (
     HAS_MEDIA,
@@ -79,6 +81,10 @@ class Candidates:
                 entry = _with_message(entry, message)
                 text = "Adapted: its parts were read again from its native JSON."
                 notes.append(Note(code=NOTE_CODE_ADAPTED, sequence=entry.sequence, text=text))
+            if _remove_empty_calls(message):
+                entry = _with_message(entry, message)
+                text = "Left out: a call with no id, name or arguments, and any native JSON."
+                notes.append(Note(code=NOTE_CODE_ADAPTED, sequence=entry.sequence, text=text))
             entry = entry._replace(flags=flags_of(message))
         if entry.flags & HAS_REASONING and entry.sequence < self._keeps_reasoning_from:
             message = entry.message()
@@ -135,6 +141,15 @@ class Candidates:
 
 def _with_message(entry: Entry, message: ChatMessage) -> Entry:
     return entry._replace(tokens=tokens_of(message), body=message.SerializeToString())
+
+
+def _remove_empty_calls(message: ChatMessage) -> bool:
+    empty = [at for at, part in enumerate(message.parts) if is_empty_call(part)]
+    for at in reversed(empty):
+        del message.parts[at]
+    if empty:
+        message.ClearField("native")
+    return bool(empty)
 
 
 def _replace_media(message: ChatMessage) -> bool:

@@ -99,7 +99,7 @@ const (
 	// On a write: one of its system messages was replaced by a later one, and is not stored.
 	NoteCode_NOTE_CODE_SYSTEM_MESSAGE_REPLACED NoteCode = 7
 	// A message's `native` is stored, but does not have the shape of its format, so its parts may
-	// lack some or all of its content.
+	// lack some or all of its content. On an edit, also: its parts say something else than it does.
 	NoteCode_NOTE_CODE_NATIVE_NOT_READ NoteCode = 8
 )
 

@@ -320,7 +320,7 @@ export enum NoteCode {
 
   /**
    * A message's `native` is stored, but does not have the shape of its format, so its parts may
-   * lack some or all of its content.
+   * lack some or all of its content. On an edit, also: its parts say something else than it does.
    *
    * @generated from enum value: NOTE_CODE_NATIVE_NOT_READ = 8;
    */
