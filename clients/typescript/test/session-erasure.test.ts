@@ -68,13 +68,15 @@ function compacting(underlyingSession: Session, meanwhile?: () => Promise<unknow
 }
 
 for (const windowOptions of [undefined, { maxTurns: 5 }]) {
-  for (const kind of ["plain", "streamed", "compacted", "wrapped"]) {
+  for (const kind of ["plain", "streamed", "compacted", "wrapped", "wrapped and streamed"]) {
     test(`a ${kind} run on ${windowOptions ? "a window" : "the log"} does not undo an erasure`, async () => {
       const conversation = await stored({ windowOptions });
-      const session = kind === "wrapped" ? compacting(conversation.session) : conversation.session;
+      const session = kind.includes("wrapped")
+        ? compacting(conversation.session)
+        : conversation.session;
       const agent = slowAgent(conversation.erase, ...(kind === "compacted" ? [compaction] : []));
       await refused(
-        kind === "streamed"
+        kind.includes("streamed")
           ? run(agent, "q", { session, stream: true }).then(({ completed }) => completed)
           : run(agent, "q", { session }),
       );
@@ -137,7 +139,25 @@ test("a new run starts afresh, even with the context of an earlier one", async (
   assert.equal(await log(), "new fresh");
 });
 
-test("the program's own writes start afresh, unless they follow a read of the old history", async () => {
+test("the program writes on after a new run", async () => {
+  const { session, erase, log } = await stored();
+  await session.getItems();
+  await erase();
+  await runAnew(session);
+  await session.addItems([assistantMessage("reminder")]);
+  assert.equal(await log(), "new fresh reminder");
+});
+
+test("any message starts afresh between turns", async () => {
+  const { session, erase, log } = await stored();
+  await session.getItems();
+  await session.addItems([user("q"), assistantMessage("a")]);
+  await erase();
+  await session.addItems([assistantMessage("reminder")]);
+  assert.equal(await log(), "reminder");
+});
+
+test("a question starts afresh, even after a read", async () => {
   const { session, erase, log } = await stored();
   await session.addItems([user("a")]);
   await erase();
@@ -146,8 +166,38 @@ test("the program's own writes start afresh, unless they follow a read of the ol
 
   await session.getItems();
   await erase();
-  await refused(session.addItems([user("c")]));
-  await session.clearSession();
-  await session.addItems([user("d")]);
-  assert.equal(await log(), "d");
+  await session.addItems([user("c")]);
+  await session.addItems([assistantMessage("d")]);
+  assert.equal(await log(), "c d");
+});
+
+for (const limit of [undefined, 10]) {
+  test(`a loop that reads ${limit ?? "all"} items is refused until it starts afresh`, async () => {
+    const { session, erase, log, isGone } = await stored();
+    const reply = assistantMessage("a");
+    for (const startAfresh of [() => session.getItems(), () => session.clearSession()]) {
+      await session.getItems(limit);
+      await erase();
+      for (const items of [[reply], [user("q"), reply], [reply, user("q")]]) {
+        await refused(session.addItems(items));
+      }
+      assert.ok(await isGone());
+      await startAfresh();
+      await session.addItems([reply]);
+      assert.equal(await log(), "a");
+    }
+  });
+}
+
+test("a first run may start with a tool's result", async () => {
+  const { session } = open();
+  const result = {
+    type: "function_call_result" as const,
+    name: "weather",
+    callId: "c1",
+    status: "completed" as const,
+    output: "12 C",
+  };
+  await run(agentOn(new ScriptedModel([[assistantMessage("Mild.")]])), [result], { session });
+  assert.deepEqual((await session.getItems(2))[0], result);
 });

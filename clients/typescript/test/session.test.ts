@@ -12,7 +12,7 @@ import {
 } from "@openai/agents";
 import { assistantMessage, ScriptedModel } from "@openai/agents/testing";
 import { agentOn, asJson, callWeather, client, open, responsesInput, user } from "./agents.js";
-import { connect, fails, logOf, say, startFirstRelease } from "./harness.js";
+import { connect, fails, logOf, say, startFirstRelease, warningsOf } from "./harness.js";
 
 test("runs with a tool call see what the SDK's own session shows them", async () => {
   const converse = async (session: Session) => {
@@ -173,7 +173,8 @@ test("an edit of a message's parts reaches the model", async () => {
   assert.deepEqual(await responsesInput(session), [{ role: "user", content: "to Bergen" }]);
 });
 
-test("a photo stays in a window, and past the byte budget costs only itself", async () => {
+test("a photo stays in a window, and past the byte budget costs only itself", async (t) => {
+  const warnings = warningsOf(t);
   const { session, conversationId: sessionId } = open({ windowOptions: { maxTokens: 100_000 } });
   const image = `data:image/png;base64,${randomBytes(4 << 20).toString("base64")}`;
   const text = { type: "input_text" as const, text: "Code 4711" };
@@ -184,6 +185,7 @@ test("a photo stays in a window, and past the byte budget costs only itself", as
   ];
   await session.addItems(items);
   assert.deepEqual(await session.getItems(), asJson(items));
+  assert.equal(warnings.length, 0);
 
   const small = open({ sessionId, windowOptions: { maxBytes: 10_000 } }).session;
   const content = [text, { type: "input_text", text: "[image left out]" }];
@@ -191,6 +193,8 @@ test("a photo stays in a window, and past the byte budget costs only itself", as
     await small.getItems(),
     asJson([{ type: "message", role: "user", content }, ...items.slice(1)]),
   );
+  assert.equal(warnings.length, 1);
+  assert.match(warnings.join(), /^MemoryStoreWarning MEDIA_LEFT_OUT /);
 });
 
 test("the session works with the first release's server", async (t) => {

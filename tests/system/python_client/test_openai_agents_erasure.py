@@ -197,6 +197,75 @@ async def test_the_programs_own_reply_is_refused_until_it_starts_afresh(session,
     assert log() == ["Hi", "Hello."]
 
 
+async def test_the_program_writes_on_after_a_new_run(session, erase, log):
+    await session.add_items([ASKS])
+    await session.get_items()
+    await erase()
+    await run(session, "Anew")
+    await session.add_items([ANSWERS])
+    assert log() == ["Anew", "ok", "Hello."]
+
+
+async def test_any_message_starts_afresh_between_turns(session, erase, log):
+    await session.get_items()
+    await session.add_items([ASKS, ANSWERS])
+    await erase()
+    await session.add_items([ANSWERS])
+    assert log() == ["Hello."]
+
+
+async def test_a_question_starts_afresh_after_a_read(session, erase, log):
+    await run(session, "Secret")
+    await session.get_items()
+    await erase()
+    await session.add_items([ASKS])
+    await session.add_items([ANSWERS])
+    assert log() == ["Hi", "Hello."]
+
+
+@pytest.mark.parametrize("limit", [None, 10])
+@pytest.mark.parametrize("reply", [[ANSWERS], [ASKS, ANSWERS], [ANSWERS, ASKS]])
+async def test_a_loop_of_ones_own_does_not_undo_an_erasure(session, erase, log, limit, reply):
+    await session.add_items([ASKS, ANSWERS])
+    await session.get_items(limit)
+    await erase()
+    for _ in "the first try", "a retry":
+        with gone():
+            await session.add_items(reply)
+    assert log() is None
+
+
+async def test_a_run_is_refused_even_its_question(session, erase, log):
+    async def erase_after_the_read(history, new):
+        await erase()
+        return history + new
+
+    await run(session, "Secret")
+    config = RunConfig(tracing_disabled=True, session_input_callback=erase_after_the_read)
+    agent = Agent(name="test", model=ScriptedModel([[assistant_message("ok")]]))
+    with gone():
+        await Runner.run(agent, "Hi", session=session, run_config=config)
+    assert log() is None
+
+
+async def test_a_read_starts_afresh_in_a_session_with_a_limit(connection, chat, owner, erase, log):
+    session = MemoryStoreSession(chat, connection, owner=owner, session_settings={"limit": 10})
+    await session.add_items([ASKS])
+    await erase()
+    await session.get_items()
+    await session.add_items([ANSWERS])
+    assert log() == ["Hello."]
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
+@pytest.mark.parametrize("limit", [None, 2])
+async def test_a_first_run_may_start_with_a_tools_output(connection, chat, limit, streamed):
+    session = MemoryStoreSession(chat, connection, session_settings={"limit": limit})
+    output = {"type": "function_call_output", "call_id": "c1", "output": "1"}
+    await run(session, [output], streamed=streamed)
+    assert (await session.get_items())[0] == output
+
+
 async def test_a_session_keeps_nothing_of_runs_that_have_ended(session):
     await run(session, "Hi")
     await asyncio.sleep(0)

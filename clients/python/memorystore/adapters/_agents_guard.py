@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import grpc
+from agents import RunContextWrapper
 
 from memorystore import AsyncClient, ChatMessage, Conversation
 from memorystore.errors import AbortedError, NotFoundError
@@ -30,27 +31,33 @@ class WriteGuard:
 
     Each run that the SDK identifies has its own guard. All other calls on a session share one:
     those of the program itself, and of runs that reach the session through a wrapping session.
+    That guard infers a turn, which lasts from a read or a stored question to the stored answer.
     """
 
-    def __init__(self, *, is_run: bool) -> None:
-        self._is_run = is_run
+    def __init__(self, run: RunContextWrapper[Any] | None = None) -> None:
+        self._is_run = run is not None
+        self._is_resumed = run is not None and _has_begun(run)
         self._seen: Conversation | None = None
         self._restart = _Restart.NONE
+        # What a limited read found in place of the seen conversation. A restart is bound to it.
+        self._found: Conversation | None = None
 
     def note_read(self, conversation: Conversation, *, limited: bool) -> None:
         """Note what a read found. A run starts with a read, so a read may end the old one's ties.
 
         The SDK also makes limited reads in the middle of a run. Such a read was the start of a new
-        run only if a user's message is written next.
+        run only if the last turn was over, or if a user's message is written next.
         """
+        found = _copy(conversation) if conversation.etag else None
         if limited and self._seen and not _is_same(conversation, self._seen):
-            self._restart = _Restart.WITH_USER_MESSAGE
+            self._found = found
+            if self._restart is _Restart.NONE:
+                self._restart = _Restart.WITH_USER_MESSAGE
         else:
-            self._seen = _copy(conversation) if conversation.etag else None
-            self._restart = _Restart.NONE
+            self._seen, self._found, self._restart = found, None, _Restart.NONE
 
     def note_clear(self) -> None:
-        self._restart = _Restart.ANY
+        self._found, self._restart = None, _Restart.ANY
 
     async def append(
         self,
@@ -66,14 +73,19 @@ class WriteGuard:
             done = await client.append_messages(
                 conversation_id, messages, owner=owner, **conditions
             )
-            self._seen = _copy(done.conversation)
-            self._restart = _Restart.NONE if self._is_run else _Restart.WITH_USER_MESSAGE
+            self._seen, self._found = _copy(done.conversation), None
+            if self._is_run:
+                self._restart = _Restart.NONE
+            elif items[-1].get("role") == "assistant":
+                self._restart = _Restart.ANY
+            else:
+                self._restart = _Restart.WITH_USER_MESSAGE
 
-        seen = None if self._may_restart(items) else self._seen
+        seen = self._required(items)
         try:
             if seen is None:
                 # A run that resumes after an approval saw the conversation before its pause.
-                return await write(must_exist=self._is_run and _answers_earlier_call(items))
+                return await write(must_exist=self._is_resumed and _answers_earlier_call(items))
             with suppress(AbortedError):
                 return await write(expected_etag=seen.etag)
             # Either someone else has written, or the id now names another conversation or none.
@@ -88,13 +100,30 @@ class WriteGuard:
             "CONVERSATION_NOT_FOUND",
         )
 
+    def _required(self, items: Items) -> Conversation | None:
+        """Return the conversation that the items must go to, or None if they may start one."""
+        if not self._is_run and _is_question(items):
+            return None
+        return self._found if self._may_restart(items) else self._seen
+
     def _may_restart(self, items: Items) -> bool:
         # The SDK's compaction clears the session, and then writes a digest of what it had read.
-        if any(item.get("type") == "compaction" for item in items):
+        if _answers_earlier_call(items) or any(item.get("type") == "compaction" for item in items):
             return False
         if self._restart is _Restart.WITH_USER_MESSAGE:
             return any(item.get("role") == "user" for item in items)
         return self._restart is _Restart.ANY
+
+
+def _has_begun(run: RunContextWrapper[Any]) -> bool:
+    """Tell whether the run has called a model. Not every model counts its requests."""
+    return bool(run.usage.requests or getattr(run, "_approvals", None))
+
+
+def _is_question(items: Items) -> bool:
+    """Tell whether the items hold a user's message, and nothing that a model or a tool made."""
+    roles = {item.get("role") for item in items}
+    return "user" in roles and roles <= {"user", "system", "developer"}
 
 
 def _is_same(one: Conversation, other: Conversation) -> bool:

@@ -66,7 +66,7 @@ class MemoryStoreSession(SessionABC):
         self._owns_client = client is None
         self._owner = owner
         self._window_options = window_options
-        self._guard = WriteGuard(is_run=False)
+        self._guard = WriteGuard()
         self._guards_by_run: dict[int, WriteGuard] = {}
         self._closing: _Closing | None = None
 
@@ -80,6 +80,7 @@ class MemoryStoreSession(SessionABC):
         A negative limit gives the whole log, as in the SDK's `SQLiteSession`.
         """
         self._check_open()
+        limited = limit is not None and limit >= 0
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
         # Behind a wrapping session, the runner learns only in this way that a limit applies. It
@@ -96,7 +97,7 @@ class MemoryStoreSession(SessionABC):
             conversation, items = await self._newest(limit)
         else:
             conversation, items = await self._client.get_conversation(self.session_id), []
-        self._guard_of(wrapper).note_read(conversation, limited=limit is not None and limit >= 0)
+        self._guard_of(wrapper).note_read(conversation, limited=limited)
         return items
 
     _windowed_get_items = get_items
@@ -117,6 +118,9 @@ class MemoryStoreSession(SessionABC):
             await _settled(
                 guard.append(self._client, self.session_id, values, messages, self._owner)
             )
+            if wrapper is not None:
+                # The run has moved the conversation on, so the program's own turn is over.
+                self._guard = WriteGuard()
 
     async def pop_item(
         self, *, wrapper: RunContextWrapper[Any] | None = None
@@ -155,7 +159,7 @@ class MemoryStoreSession(SessionABC):
             return self._guard
         # A subclass of the wrapper may not be hashable, so its id is the key while it lives.
         if id(run) not in self._guards_by_run:
-            self._guards_by_run[id(run)] = WriteGuard(is_run=True)
+            self._guards_by_run[id(run)] = WriteGuard(run)
             weakref.finalize(run, self._guards_by_run.pop, id(run))
         return self._guards_by_run[id(run)]
 

@@ -5,7 +5,7 @@
  * between, a plain append would create it again, with a reply that was made from the erased data.
  */
 
-import type { AgentInputItem } from "@openai/agents";
+import type { AgentInputItem, RunContext } from "@openai/agents";
 import type { MemoryStoreClient } from "../client.js";
 import { Code, hasCode, MemoryStoreError } from "../errors.js";
 import type { Conversation } from "../gen/memorystore/v1/conversation_pb.js";
@@ -15,12 +15,14 @@ import { toMessage } from "./native.js";
  * Remembers the conversation that a caller has seen, and appends to no other.
  *
  * Each run context has its own guard. The calls that come without one share a guard: those of the
- * program itself, and those of runs that reach the session through a wrapping session.
+ * program itself, and those of runs that reach the session through a wrapping session. That guard
+ * infers a turn, which lasts from a read or a stored question to the stored answer.
  */
 export class WriteGuard {
   readonly #client: MemoryStoreClient;
   readonly #target: { conversationId: string; owner: string };
   readonly #isRun: boolean;
+  readonly #isResumed: boolean;
   #seen: Conversation | undefined;
   // Set if the seen conversation may have been given up: this says which writes start afresh, and
   // what they are then bound to.
@@ -29,21 +31,24 @@ export class WriteGuard {
   constructor(
     client: MemoryStoreClient,
     target: { conversationId: string; owner: string },
-    { isRun }: { isRun: boolean },
+    run: RunContext | undefined,
   ) {
     this.#client = client;
     this.#target = target;
-    this.#isRun = isRun;
+    this.#isRun = run !== undefined;
+    this.#isResumed = run !== undefined && hasBegun(run);
   }
 
   /**
    * Notes what a read of the history found. A new run starts with a read, but the SDK also reads in
    * the middle of a run. So if the seen conversation is gone, only the next write tells which it was.
+   * A run never starts with a limited read, so such a read does not give the conversation up.
    */
-  noteRead(conversation: Conversation | undefined): void {
+  noteRead(conversation: Conversation | undefined, { limited }: { limited: boolean }): void {
     const found = conversation?.etag ? conversation : undefined;
     if (this.#seen && !isSame(this.#seen, found)) {
-      this.#restart = { by: () => true, found };
+      const by = limited ? (this.#restart?.by ?? hasUserMessage) : () => true;
+      this.#restart = { by, found };
     } else {
       this.#seen = found;
       this.#restart = undefined;
@@ -60,14 +65,14 @@ export class WriteGuard {
     const write = async (condition: { mustExist: boolean } | { expectedEtag: string }) => {
       const { conversation } = await this.#client.appendMessages({ ...request, ...condition });
       this.#seen = conversation;
-      // A run's later writes hold no user message, so one that does is the program's own.
-      this.#restart = this.#isRun ? undefined : { by: hasUserMessage };
+      // A run's later writes hold no user message, so one that does starts another turn.
+      const by = roleOf(items.at(-1)) === "assistant" ? () => true : hasUserMessage;
+      this.#restart = this.#isRun ? undefined : { by };
     };
-    const restart = !continuesRun(items) && this.#restart?.by(items) ? this.#restart : undefined;
-    const seen = restart ? restart.found : this.#seen;
+    const seen = this.#required(items);
     try {
       // A run that resumes from its saved state saw the conversation before it paused.
-      if (!seen) return await write({ mustExist: this.#isRun && answersEarlierCall(items) });
+      if (!seen) return await write({ mustExist: this.#isResumed && answersEarlierCall(items) });
       try {
         return await write({ expectedEtag: seen.etag });
       } catch (error) {
@@ -86,6 +91,17 @@ export class WriteGuard {
       { address: this.#client.address, code: Code.NOT_FOUND, reason: "CONVERSATION_NOT_FOUND" },
     );
   }
+
+  /** Returns the conversation that the items must go to, or nothing if they may start one. */
+  #required(items: AgentInputItem[]): Conversation | undefined {
+    if (!this.#isRun && isQuestion(items)) return undefined;
+    return !continuesRun(items) && this.#restart?.by(items) ? this.#restart.found : this.#seen;
+  }
+}
+
+/** Whether the run has called a model. Not every model counts its requests. */
+function hasBegun(run: RunContext): boolean {
+  return run.usage.requests > 0 || Object.keys(run.toJSON().approvals).length > 0;
 }
 
 function isSame({ createTime }: Conversation, other: Conversation | undefined): boolean {
@@ -104,5 +120,15 @@ function answersEarlierCall([first]: AgentInputItem[]): boolean {
 }
 
 function hasUserMessage(items: AgentInputItem[]): boolean {
-  return items.some((item) => "role" in item && item.role === "user");
+  return items.map(roleOf).includes("user");
+}
+
+/** Whether the items hold a user's message, and nothing that a model or a tool made. */
+function isQuestion(items: AgentInputItem[]): boolean {
+  const isInput = (role: string) => ["user", "system", "developer"].includes(role);
+  return hasUserMessage(items) && items.map(roleOf).every(isInput);
+}
+
+function roleOf(item: AgentInputItem | undefined): string {
+  return item && "role" in item ? item.role : "";
 }

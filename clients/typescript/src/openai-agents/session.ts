@@ -4,10 +4,11 @@ import type { MemoryStoreClient } from "../client.js";
 import { Code, hasCode, MemoryStoreError } from "../errors.js";
 import type { Conversation } from "../gen/memorystore/v1/conversation_pb.js";
 import type { ChatMessage } from "../gen/memorystore/v1/message_pb.js";
-import type { WindowOptionsSchema } from "../gen/memorystore/v1/window_pb.js";
+import { NoteCode, type WindowOptionsSchema } from "../gen/memorystore/v1/window_pb.js";
 import { toJson } from "../json.js";
 import { userMessage } from "../messages.js";
 import { pages } from "../paging.js";
+import { warn } from "../warnings.js";
 import { withComparableId, withSoundCalls } from "./calls.js";
 import { type Entry, ForeignReader, groupsOf } from "./foreign.js";
 import { WriteGuard } from "./guard.js";
@@ -56,9 +57,11 @@ export class MemoryStoreSession implements RunContextAwareSession {
    * window, because the SDK compares them with the items that it wrote.
    */
   async getItems(limit?: number, runContext?: RunContext): Promise<AgentInputItem[]> {
-    if (limit !== undefined) return this.#newest(Math.floor(limit ?? Number.POSITIVE_INFINITY));
+    if (limit !== undefined) {
+      return this.#newest(Math.floor(limit ?? Number.POSITIVE_INFINITY), runContext);
+    }
     const { conversation, messages } = await (this.#windowOptions ? this.#window() : this.#log());
-    this.#guard(runContext).noteRead(conversation);
+    this.#guard(runContext).noteRead(conversation, { limited: false });
     return withSoundCalls(toEntries(messages));
   }
 
@@ -67,7 +70,10 @@ export class MemoryStoreSession implements RunContextAwareSession {
    * been deleted or expired, it fails with CONVERSATION_NOT_FOUND.
    */
   async addItems(items: AgentInputItem[], runContext?: RunContext): Promise<void> {
-    if (items.length > 0) await this.#guard(runContext).append(items);
+    if (items.length === 0) return;
+    await this.#guard(runContext).append(items);
+    // The run has moved the conversation on, so the program's own turn is over.
+    if (runContext) this.#guards.delete(this);
   }
 
   /** Undoes the session's own changes, for when the SDK compares the history with what it wrote. */
@@ -105,21 +111,24 @@ export class MemoryStoreSession implements RunContextAwareSession {
   #guard(runContext: RunContext | undefined): WriteGuard {
     const key = runContext ?? this;
     const target = { conversationId: this.#id, owner: this.#owner };
-    const guard =
-      this.#guards.get(key) ?? new WriteGuard(this.#client, target, { isRun: key !== this });
+    const guard = this.#guards.get(key) ?? new WriteGuard(this.#client, target, runContext);
     this.#guards.set(key, guard);
     return guard;
   }
 
-  async #newest(count: number): Promise<AgentInputItem[]> {
+  async #newest(count: number, runContext: RunContext | undefined): Promise<AgentInputItem[]> {
     if (!(count > 0)) return [];
     const messages = [];
     let found = 0;
-    for await (const { message } of this.#newestFirst(Math.min(count, MAX_PAGE_SIZE))) {
+    let seen: Conversation | undefined;
+    const pageSize = Math.min(count, MAX_PAGE_SIZE);
+    for await (const { message, conversation } of this.#newestFirst(pageSize)) {
+      seen = conversation;
       messages.push(message);
       found += toItems([message]).length;
       if (found >= count) break;
     }
+    if (seen) this.#guard(runContext).noteRead(seen, { limited: true });
     return toItems(messages.reverse()).slice(-count);
   }
 
@@ -139,17 +148,21 @@ export class MemoryStoreSession implements RunContextAwareSession {
       windowOptions: this.#windowOptions,
     });
     this.#checkOwner(conversation);
+    for (const { code, text } of window?.notes ?? []) {
+      // The SDK has no place for a window's notes, and this one calls for a larger budget.
+      if (code === NoteCode.MEDIA_LEFT_OUT) warn(this.#id, NoteCode[code], text);
+    }
     const summary = window?.summary && summaryMessage(window.summary.text);
     const messages = [window?.systemMessage, summary, ...(window?.messages ?? [])];
     return { conversation, messages: messages.filter((message) => message !== undefined) };
   }
 
   async #popUnlessChanged(): Promise<AgentInputItem | undefined> {
-    for await (const { message, etag } of this.#newestFirst(1)) {
+    for await (const { message, conversation } of this.#newestFirst(1)) {
       const items = toItems([message]);
       if (items.length === 0) continue;
       const { sequence } = message;
-      const write = { conversationId: this.#id, expectedEtag: etag };
+      const write = { conversationId: this.#id, expectedEtag: conversation?.etag };
       if (items.length === 1) {
         const target = { case: "sequences" as const, value: { values: [sequence] } };
         await this.#client.removeMessages({ ...write, target });
@@ -161,12 +174,12 @@ export class MemoryStoreSession implements RunContextAwareSession {
     return undefined;
   }
 
-  /** Yields the messages newest first, each with the conversation's etag from the first page. */
+  /** Yields the messages newest first, each with the conversation as the first page had it. */
   async *#newestFirst(pageSize: number) {
-    let etag: string | undefined;
+    let conversation: Conversation | undefined;
     for await (const page of this.#pages(pageSize)) {
-      etag ??= page.conversation?.etag;
-      for (const message of page.messages) yield { message, etag };
+      conversation ??= page.conversation;
+      for (const message of page.messages) yield { message, conversation };
     }
   }
 

@@ -6,6 +6,7 @@ import io.memorystore.Messages;
 import io.memorystore.v1.AppendMessagesRequest;
 import io.memorystore.v1.ChatMessage;
 import io.memorystore.v1.GetWindowRequest;
+import io.memorystore.v1.NoteCode;
 import io.memorystore.v1.WindowOptions;
 import java.util.ArrayList;
 import java.util.List;
@@ -63,11 +64,11 @@ public final class MemoryStoreChatMemory implements ChatMemory {
             .setMustExist(runs.mustExist(conversationId, batch))
             .addAllMessages(batch);
     try {
-      scope.client().appendMessages(request.build());
+      var response = scope.client().appendMessages(request.build());
+      runs.wrote(conversationId, batch, response.getConversation());
     } catch (MemoryStoreException e) {
       throw e.reason().equals("CONVERSATION_NOT_FOUND") ? runs.refuse(conversationId) : e;
     }
-    runs.wrote(conversationId, batch);
   }
 
   /** Returns the system message, the summary as a user message, then the newest turns that fit. */
@@ -82,6 +83,12 @@ public final class MemoryStoreChatMemory implements ChatMemory {
     runs.read(conversationId, response.getConversation());
 
     var window = response.getWindow();
+    for (var note : window.getNotesList()) {
+      // Spring has no place for a window's notes, and this one calls for a larger budget.
+      if (note.getCode() == NoteCode.NOTE_CODE_MEDIA_LEFT_OUT) {
+        Warnings.warn("%s: %s", note.getCode(), note.getText());
+      }
+    }
     var messages = new ArrayList<ChatMessage>();
     if (window.hasSystemMessage()) {
       messages.add(window.getSystemMessage());

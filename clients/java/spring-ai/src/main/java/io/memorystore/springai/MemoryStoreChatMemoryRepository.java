@@ -8,6 +8,7 @@ import io.memorystore.v1.GetConversationRequest;
 import io.memorystore.v1.ListConversationsRequest;
 import io.memorystore.v1.ListMessagesRequest;
 import io.memorystore.v1.ReplaceMessagesRequest;
+import io.memorystore.v1.ReplaceMessagesResponse;
 import java.util.ArrayList;
 import java.util.List;
 import org.springframework.ai.chat.memory.ChatMemoryRepository;
@@ -86,12 +87,11 @@ public final class MemoryStoreChatMemoryRepository implements ChatMemoryReposito
             .setConversationId(conversationId)
             .setOwner(scope.owner())
             .addAllMessages(batch);
-    if (runs.mustExist(conversationId, batch)) {
-      replaceExisting(request);
-    } else {
-      scope.client().replaceMessages(request.build());
-    }
-    runs.wrote(conversationId, batch);
+    var response =
+        runs.mustExist(conversationId, batch)
+            ? replaceExisting(request)
+            : scope.client().replaceMessages(request.build());
+    runs.wrote(conversationId, batch, response.getConversation());
   }
 
   @Override
@@ -104,7 +104,7 @@ public final class MemoryStoreChatMemoryRepository implements ChatMemoryReposito
    * Replaces a conversation only if it exists. That takes its present etag, so the write is tried
    * again if another one comes in between: as in any repository, the last to save wins.
    */
-  private void replaceExisting(ReplaceMessagesRequest.Builder request) {
+  private ReplaceMessagesResponse replaceExisting(ReplaceMessagesRequest.Builder request) {
     var id = request.getConversationId();
     var lookUp = GetConversationRequest.newBuilder().setConversationId(id).build();
     for (int attempt = 1; ; attempt++) {
@@ -113,8 +113,7 @@ public final class MemoryStoreChatMemoryRepository implements ChatMemoryReposito
         throw runs.refuse(id);
       }
       try {
-        scope.client().replaceMessages(request.setExpectedEtag(etag).build());
-        return;
+        return scope.client().replaceMessages(request.setExpectedEtag(etag).build());
       } catch (MemoryStoreException e) {
         if (!e.reason().equals("ETAG_MISMATCH") || attempt == MOST_ATTEMPTS) {
           throw e;

@@ -1,5 +1,6 @@
 package io.memorystore.springai;
 
+import com.google.protobuf.Timestamp;
 import io.grpc.Status;
 import io.memorystore.MemoryStoreException;
 import io.memorystore.v1.ChatMessage;
@@ -32,6 +33,9 @@ final class Runs {
     /** How many stored questions await their answer. */
     int questions;
 
+    /** When the conversation that holds those questions was created. */
+    Timestamp createTime;
+
     /** A reply was refused. Its run stays open, and so refused, until the next one starts. */
     boolean wasRefused;
 
@@ -63,13 +67,18 @@ final class Runs {
   }
 
   /** Records a write that succeeded. */
-  synchronized void wrote(String conversationId, List<ChatMessage> messages) {
+  synchronized void wrote(String conversationId, List<ChatMessage> messages, Conversation written) {
     if (messages.isEmpty()) {
       return;
     }
     var state = take(conversationId);
     if (state.wasRefused) {
       state.endRun();
+    }
+    // The question of a run that failed is never answered, so it must go with its conversation.
+    if (!written.getCreateTime().equals(state.createTime)) {
+      state.createTime = written.getCreateTime();
+      state.questions = 0;
     }
     var last = messages.get(messages.size() - 1);
     state.runningCalls = closingCalls(messages);

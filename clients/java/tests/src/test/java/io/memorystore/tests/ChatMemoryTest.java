@@ -146,6 +146,12 @@ class ChatMemoryTest {
     assertThat(small).hasSize(3);
     assertThat(small.get(0).getText()).startsWith("Code 4711").contains("image left out");
     assertThat(((UserMessage) small.get(0)).getMedia()).isEmpty();
+
+    assertThat(warningsOf(() -> memory.get("photo"))).isEmpty();
+    assertThat(warningsOf(() -> memory.withWindowOptions(budget).get("photo")))
+        .singleElement()
+        .asString()
+        .startsWith("NOTE_CODE_MEDIA_LEFT_OUT: ");
   }
 
   @Test

@@ -24,6 +24,7 @@ import org.springframework.ai.chat.memory.ChatMemory;
 import org.springframework.ai.chat.memory.MessageWindowChatMemory;
 import org.springframework.ai.chat.messages.AssistantMessage;
 import org.springframework.ai.chat.messages.Message;
+import org.springframework.ai.chat.messages.ToolResponseMessage;
 import org.springframework.ai.chat.messages.UserMessage;
 import org.springframework.ai.chat.model.ChatModel;
 import org.springframework.ai.tool.annotation.Tool;
@@ -127,6 +128,37 @@ class ErasureTest {
     memory(kind).clear(id);
     memory(kind).add(id, greeting);
     assertThat(texts(log(store, id))).containsExactly("Welcome");
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void anyMessageMayFollowTheNewRun(Kind kind) {
+    memory(kind).add(id, new UserMessage("never answered"));
+    erase();
+    assertNewRunStartsAfresh(kind);
+    memory(kind).add(id, new AssistantMessage("Reminder"));
+    assertThat(texts(log(store, id))).containsExactly("q", "a", "Reminder");
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void failedRunDoesNotOutliveTheNextConversation(Kind kind) {
+    memory(kind).add(id, new UserMessage("never answered"));
+    memory(kind).add(id, new UserMessage("nor this"));
+    erase();
+    assertNewRunStartsAfresh(kind);
+    erase();
+
+    memory(kind).add(id, new AssistantMessage("Welcome"));
+    assertThat(texts(log(store, id))).containsExactly("Welcome");
+  }
+
+  @Test
+  void toolResultMayOpenItIfNoRunHasSeenIt() {
+    var result = new ToolResponseMessage.ToolResponse("c1", "forget", "done");
+    memory.get(id);
+    memory.add(id, ToolResponseMessage.builder().responses(List.of(result)).build());
+    assertThat(log(store, id)).hasSize(1);
   }
 
   @Test
