@@ -77,6 +77,14 @@ def test_a_message_of_another_format_is_stored_and_every_answer_says_so(api, for
         assert noted(window, NOTE_CODE_NATIVE_NOT_READ) == [2]
 
 
+@pytest.mark.parametrize("item", [{"__enc__": 1, "v": 1, "payload": "gAAAA"}, {"id": "msg_1"}])
+def test_an_encrypted_item_or_a_reference_comes_back_with_no_note(api, item):
+    message = native("openai.responses", item)
+    written = api.chat().append(message, window_options={"format": "openai.responses"})
+    assert json.loads(written.window.rendered_json) == {"input": [item]}
+    assert [*written.notes, *written.window.notes] == []
+
+
 def test_content_that_is_lost_with_a_messages_native_json_is_noted(api):
     upload = {"type": "container_upload", "file_id": "file_1"}
     mixed = inputs.in_result()

@@ -14,7 +14,20 @@ _TELLING_TYPES = frozenset(
     }
 )
 # The fields in which other formats' items, or frameworks' messages, hold their content.
-_TELLING_KEYS = frozenset({"content", "parts", "call_id", "output", "summary", "result", "data"})
+_TELLING_KEYS = frozenset(
+    {
+        *("role", "content", "parts", "text", "call_id", "summary", "result", "data"),
+        *("message", "messages", "choices", "candidates", "output", "outputs", "steps"),
+    }
+)
+
+
+def has_foreign_fields(item: Object) -> bool:
+    """Tell whether an item that its format does not recognise is another format's.
+
+    If not, it may be a new type of item, or one that a framework has encrypted and will decrypt.
+    """
+    return not _TELLING_KEYS.isdisjoint(item)
 
 
 def has_foreign_content(item: Object, key: str, own_types: Collection[str]) -> bool:
@@ -29,8 +42,7 @@ def has_foreign_content(item: Object, key: str, own_types: Collection[str]) -> b
     if not content:
         if "role" in item or key in item:
             return bool(item.get("parts") or item.get("content"))
-        # With neither role nor content, it can only be a new type of item.
-        return "type" not in item or not _TELLING_KEYS.isdisjoint(item)
+        return has_foreign_fields(item)
     if own_types and not isinstance(item.get("role"), str):
         return True
     if not isinstance(content, list):

@@ -22,7 +22,7 @@ from ..jsontext import (
     elements,
     members,
 )
-from ..shapes import has_foreign_content
+from ..shapes import has_foreign_content, has_foreign_fields
 
 PROVIDER = "openai"
 
@@ -68,9 +68,8 @@ def messages_in(item: Object, text: str) -> list[str] | None:
 def is_malformed(item: Object) -> bool:
     if item.get("type") not in (None, "message"):
         return False
-    # An item with an id alone refers to one that OpenAI has stored.
     if not role_of(item):
-        return set(item) - {"type"} != {"id"}
+        return has_foreign_fields(item)
     return has_foreign_content(item, "content", _KNOWN_BLOCKS) or bool(item.get("tool_calls"))
 
 
