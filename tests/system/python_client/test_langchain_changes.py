@@ -13,9 +13,11 @@ from langchain.agents.middleware import (
     after_model,
     before_agent,
     before_model,
+    wrap_tool_call,
 )
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
@@ -85,7 +87,7 @@ def test_a_message_with_a_known_id_is_an_edit(make, log, durability):
         agent.say(HumanMessage(text, id="u1"), durability=durability)
     assert (agent.saw, log()) == (["to Bergen", "ok"], ["to Bergen", "ok", "ok"])
     agent.say(RemoveMessage(id="u1"), "next", durability=durability)
-    assert log() == ["ok", "ok", "next", "ok"]
+    assert (agent.saw, log()) == (["ok", "ok", "next"], ["to Bergen", "ok", "ok", "next", "ok"])
 
 
 def test_an_edit_keeps_the_labels_that_others_gave(make, store, chat):
@@ -104,7 +106,9 @@ def test_update_state_during_an_interrupt_is_stored(make, log):
     ask(agent, 1, 2, 3)
     agent.update(RemoveMessage(id="u1"), RemoveMessage(id="a1"), AIMessage("edited", id="a2"))
     agent.run(None)
-    assert log() == ["2?", "edited", "3?", "", "12C in Oslo", "ok"]
+    ask(agent, 4)
+    assert agent.saw == ["2?", "edited", "3?", "", "12C in Oslo", "ok", "4?"]
+    assert log() == ["1?", "1!", *agent.saw, "ok"]
 
 
 @pytest.mark.parametrize("hook", [before_agent, before_model, after_model, after_agent])
@@ -146,7 +150,40 @@ def test_emptying_the_thread_hides_what_is_older_than_its_window(make, store, ch
     ask(agent, 3)
     agent.update(RemoveMessage(id=REMOVE_ALL_MESSAGES))
     ask(agent, 4)
-    assert (agent.saw, log()) == (["4?"], ["1?", "1!", "2?", "2!", "other", "4?", "ok"])
+    assert (agent.saw, log()) == (["4?"], ["1?", "1!", "2?", "2!", "other", "3?", "3!", "4?", "ok"])
+
+
+def hidden(agent):
+    return agent.graph.checkpointer.get(agent.config)["channel_values"]["memorystore"]["hidden"]
+
+
+@pytest.mark.parametrize("window", [None, WindowOptions(max_turns=2)])
+def test_trimming_the_thread_keeps_the_log(make, log, window):
+    agent = make(replies=numbered(3), window=window)
+    for n in (1, 2, 3):
+        ask(agent, n)
+        agent.update(*[RemoveMessage(id=message.id) for message in agent.messages[:-2]])
+    ask(agent, 4)
+    assert (agent.saw, hidden(agent)) == (["3?", "3!", "4?"], [[1, 4]])
+    assert log() == ["1?", "1!", "2?", "2!", "3?", "3!", "4?", "ok"]
+
+
+def test_replacing_the_threads_messages_keeps_the_log(make, log):
+    agent = make(replies=numbered(2))
+    ask(agent, 1, 2)
+    agent.say(RemoveMessage(id=REMOVE_ALL_MESSAGES), "gist", *agent.messages[-2:], "3?")
+    ask(agent, 4)
+    assert agent.saw == ["gist", "2?", "2!", "3?", "ok", "4?"]
+    assert log() == ["1?", "1!", "2?", "2!", *agent.saw, "ok"]
+
+
+def test_a_removed_system_message_stays_stored(make, store, chat):
+    agent = make()
+    agent.say(SystemMessage("Be brief.", id="s"), "1?")
+    agent.say(RemoveMessage(id="s"), "2?")
+    agent.say("3?")
+    assert agent.saw == ["1?", "ok", "2?", "ok", "3?"]
+    assert text_of(store.get_window(chat).window.system_message) == "Be brief."
 
 
 def test_anothers_messages_are_never_changed(make, store, chat, log, caplog):
@@ -198,14 +235,17 @@ def test_a_thread_that_the_first_release_checkpointed_goes_on(make, store, chat,
 # Time travel
 
 
-def test_abandoned_turns_go_and_come_back_while_others_messages_stay(make, store, chat, log):
+def test_abandoned_turns_are_hidden_and_come_back_while_others_messages_stay(
+    make, store, chat, log
+):
     agent = make(replies=numbered(3))
     first, second = ask(agent, 1), ask(agent, 2)
     store.append_messages(chat, [user("other")])
     agent.run({"messages": ["3?"]}, first)
-    assert log() == [*agent.saw, "3!"] == ["1?", "1!", "other", "3?", "3!"]
+    assert agent.saw == ["1?", "1!", "other", "3?"]
     agent.run({"messages": ["4?"]}, second)
-    assert log() == [*agent.saw, "ok"] == ["1?", "1!", "other", "2?", "2!", "4?", "ok"]
+    assert agent.saw == ["1?", "1!", "2?", "2!", "other", "4?"]
+    assert log() == ["1?", "1!", "2?", "2!", "other", "3?", "3!", "4?", "ok"]
 
 
 @pytest.mark.parametrize("step", [-1, 0, 1, 2])
@@ -215,7 +255,7 @@ def test_the_first_turn_can_be_run_again(make, store, chat, log, step):
     ask(agent, 1, 2)
     history = agent.graph.get_state_history(agent.config)
     agent.run(None, next(state for state in history if state.metadata["step"] == step).config)
-    assert log() == [*agent.saw, "ok"] == ["other", "1?", "ok"]
+    assert (agent.saw, log()) == (["other", "1?"], ["other", "1?", "1!", "2?", "2!", "ok"])
 
 
 def test_going_back_undoes_no_redaction(make, store, chat, log):
@@ -225,17 +265,67 @@ def test_going_back_undoes_no_redaction(make, store, chat, log):
     store.update_message(chat, 1, user("[redacted]"))
     store.remove_messages(chat, sequences=[4])
     agent.run({"messages": ["4?"]}, second)
-    assert log() == [*agent.saw, "ok"] == ["[redacted]", "1!", "2?", "4?", "ok"]
+    assert agent.saw == ["[redacted]", "1!", "2?", "4?"]
+    assert log() == ["[redacted]", "1!", "2?", "3?", "3!", "4?", "ok"]
 
 
-def test_a_branch_that_cannot_be_put_back_whole_gets_a_warning(make, log, caplog):
-    agent = make(window=WindowOptions(max_turns=1), replies=numbered(3))
-    first, third = ask(agent, 1), ask(agent, 2, 3)
+@pytest.mark.parametrize("window", [WindowOptions(max_turns=3), WindowOptions(max_messages=5)])
+def test_a_small_window_is_filled_from_the_branch(make, store, chat, log, window):
+    checkpointer = InMemorySaver()
+    agent = make(window=window, replies=numbered(12), checkpointer=checkpointer)
+    second, last = ask(agent, 1, 2), ask(agent, *range(3, 13))
+    before = log()
+    agent.run({"messages": ["what if?"]}, second)
+    assert agent.saw == ["1?", "1!", "2?", "2!", "what if?"]
+    agent = make(window=window, checkpointer=checkpointer)
+    agent.say("then?")
+    assert (agent.saw, hidden(agent)) == (["2?", "2!", "what if?", "ok", "then?"], [[5, 24]])
+    store.append_messages(chat, [user("other")])
+    agent.run({"messages": ["back"]}, last)
+    assert agent.saw == ["12?", "12!", "other", "back"]
+    assert log() == [*before, "what if?", "ok", "then?", "ok", "other", "back", "ok"]
+
+
+def test_a_token_budget_is_filled_from_the_branch(make):
+    agent = make(window=WindowOptions(max_tokens=40), replies=numbered(20))
+    tip = ask(agent, *range(1, 11))
+    full = agent.saw
+    ask(agent, *range(11, 21))
+    agent.run({"messages": ["again"]}, tip)
+    assert agent.saw[-3:] == ["10?", "10!", "again"]
+    assert len(full) - 2 <= len(agent.saw) <= len(full) + 2 < 19
+
+
+@pytest.mark.parametrize("turns", [1, 2])
+def test_replaying_the_thread_keeps_the_log(make, log, turns):
+    agent = make(window=WindowOptions(max_turns=turns), replies=numbered(5))
+    last = ask(agent, 1, 2, 3, 4, 5)
+    before = log()
+    agent.run(None, list(agent.graph.get_state_history(agent.config))[-1].config)
+    assert agent.saw == ["1?"]
+    agent.run({"messages": ["6?"]}, last)
+    assert agent.saw == ["5?", "5!", "6?"][-(2 * turns - 1) :]
+    assert log() == [*before, "ok", "6?", "ok"]
+
+
+def test_a_tool_that_is_run_again_keeps_its_result(make):
+    agent = make(replies=[ask_weather("Oslo")])
+    ask(agent, 1, 2)
+    history = agent.graph.get_state_history(agent.config)
+    agent.run(None, next(state for state in history if state.next == ("tools",)).config)
+    ask(agent, 3)
+    assert agent.saw == ["1?", "", "12C in Oslo", "ok", "3?"]
+
+
+def test_a_summary_of_abandoned_turns_is_not_shown(make, store, chat):
+    agent = make(replies=numbered(3))
+    first = ask(agent, 1)
+    ask(agent, 2, 3)
+    etag = store.get_conversation(chat).etag
+    store.save_summary(chat, "They asked 1 and 2.", through_sequence=4, base_etag=etag)
     agent.run({"messages": ["4?"]}, first)
-    assert (log(), caplog.text) == (["1?", "1!", "4?", "ok"], "")
-    agent.run({"messages": ["5?"]}, third)
-    assert log() == ["1?", "1!", "3?", "3!", "5?", "ok"]
-    assert "cannot be put back" in caplog.text
+    ask(agent, 5)
+    assert agent.saw == ["1?", "1!", "4?", "ok", "5?"]
 
 
 def test_a_fork_is_followed_also_if_the_run_names_no_checkpoint(make, log):
@@ -244,7 +334,8 @@ def test_a_fork_is_followed_also_if_the_run_names_no_checkpoint(make, log):
     ask(agent, 2)
     agent.update(HumanMessage("edited", id="u1"), config=first)
     ask(agent, 3)
-    assert log() == [*agent.saw, "ok"] == ["edited", "1!", "3?", "ok"]
+    assert agent.saw == ["edited", "1!", "3?"]
+    assert log() == ["edited", "1!", "2?", "2!", "3?", "ok"]
 
 
 @pytest.mark.parametrize("saver", [lambda: None, InMemorySaver], ids=["stateless", "checkpointed"])
@@ -280,47 +371,100 @@ def test_a_turn_reads_no_more_of_a_longer_log(make, server, store, chat, log):
         stateless.say("An example?", AIMessage("An example."), "4?")
         stateless.say(*old, "5?")
         assert client.read < 420
-    assert log()[-10:] == [
-        "2?",
-        "ok",
-        "3?",
-        "ok",
-        "An example?",
-        "An example.",
-        "4?",
-        "ok",
-        "5?",
-        "ok",
-    ]
+    assert log()[-6:] == ["An example?", "An example.", "4?", "ok", "5?", "ok"]
 
 
 # Retries
 
 
 @pytest.mark.parametrize("given", ["hi", {"role": "user", "content": "hi"}, HumanMessage("hi")])
-@pytest.mark.parametrize("steps", [0, 1])
 @pytest.mark.parametrize("saver", [lambda: None, InMemorySaver], ids=["stateless", "checkpointed"])
-def test_with_retry_is_as_without_the_middleware(make, chat, log, given, steps, saver):
-    def replies():
-        return [*[ask_weather("Oslo")] * steps, ValueError(), ValueError()]
-
-    plain = Agent(chat, replies=replies(), checkpointer=saver())
-    agent = make(replies=replies(), checkpointer=saver())
+def test_with_retry_is_as_without_the_middleware(make, chat, log, given, saver):
+    plain = Agent(chat, replies=[ValueError(), ValueError()], checkpointer=saver())
+    agent = make(replies=[ValueError(), ValueError()], checkpointer=saver())
     expected = plain.run({"messages": [given]}, attempts=3)["messages"]
     agent.run({"messages": [given]}, attempts=3)
     assert agent.saw == plain.saw
     assert log() == [message.text for message in expected]
 
 
-def test_a_retry_leaves_what_others_wrote_in_between(make, store, chat, log):
-    def fail():
-        store.append_messages(chat, [assistant("other")])
-        return ValueError()
+@pytest.mark.parametrize(
+    "given", [HumanMessage("hi"), {"role": "user", "content": "hi", "id": "u"}]
+)
+@pytest.mark.parametrize("saver", [lambda: None, InMemorySaver], ids=["stateless", "checkpointed"])
+def test_a_retry_keeps_the_failed_attempts_steps(make, chat, log, given, saver):
+    def replies():
+        return [ask_weather("Oslo"), ValueError(), ValueError()]
 
-    agent = make(checkpointer=None, replies=[*numbered(1), ask_weather("Oslo"), fail])
+    plain = Agent(chat, replies=replies(), checkpointer=saver())
+    agent = make(replies=replies(), checkpointer=saver())
+    for each in (plain, agent):
+        each.run({"messages": [given]}, attempts=3)
+    assert (agent.saw, log()) == (plain.saw, ["hi", "", "12C in Oslo", "ok"])
+
+
+def test_a_retry_with_history_stores_its_input_once(make, log):
+    agent = make(checkpointer=None, replies=[*numbered(1), ValueError()])
     history = agent.say(SystemMessage("Be brief."), "1?")["messages"]
     agent.run({"messages": [*history, "2?"]}, attempts=2)
-    assert log() == ["1?", "1!", "2?", "other", "ok"]
+    assert (agent.saw, log()) == (["Be brief.", "1?", "1!", "2?"], ["1?", "1!", "2?", "ok"])
+
+
+@pytest.mark.parametrize("yes", ["yes", HumanMessage("yes")])
+@pytest.mark.parametrize("writer", ["person", "worker"])
+def test_the_same_words_after_anothers_are_no_retry(make, store, chat, log, yes, writer):
+    agent = make(checkpointer=None, replies=[ValueError("down")])
+    with pytest.raises(ValueError, match="down"):
+        agent.say(yes)
+    if writer == "person":
+        store.append_messages(chat, [user("hello?"), assistant("Insurance?")])
+    else:
+        make(checkpointer=None, replies=[AIMessage("Insurance?")]).say("hello?")
+    agent.say(yes)
+    assert log() == [*agent.saw, "ok"] == ["yes", "hello?", "Insurance?", "yes", "ok"]
+
+
+def test_the_same_words_with_another_id_are_no_retry(make, log):
+    agent = make(checkpointer=None, replies=[ValueError("down")])
+    with pytest.raises(ValueError, match="down"):
+        agent.say(HumanMessage("+1", id="alice"))
+    agent.say(HumanMessage("+1", id="bob"))
+    assert log() == ["+1", "+1", "ok"]
+
+
+def test_the_same_words_during_a_run_are_no_retry(store, chat, log, worker):
+    def meanwhile():
+        worker.submit(Agent(chat, memory).say, "+1").result()
+        return ValueError("down")
+
+    memory = MemoryStoreMiddleware(store)
+    with pytest.raises(ValueError, match="down"):
+        Agent(chat, memory, replies=[meanwhile]).say("+1")
+    assert log() == ["+1", "+1", "ok"]
+
+
+def test_the_same_words_to_a_subagent_are_no_retry(store, chat, log):
+    @wrap_tool_call
+    def delegate(request, handler):
+        Agent(chat, memory, replies=[AIMessage("inner")]).say("hi")
+        return handler(request)
+
+    memory = MemoryStoreMiddleware(store)
+    Agent(chat, memory, delegate, replies=[ask_weather("Oslo")]).say("hi")
+    assert log() == ["hi", "hi", "inner", "", "12C in Oslo", "ok"]
+
+
+@pytest.mark.parametrize("limit", [6, 100], ids=["recursion limit", "model error"])
+def test_the_same_words_after_stored_steps_are_no_retry(store, chat, log, limit):
+    memory = MemoryStoreMiddleware(store)
+    first = Agent(chat, memory, replies=[ask_weather("Oslo"), ask_weather("Rome"), ValueError()])
+    with pytest.raises((GraphRecursionError, ValueError)):
+        first.run({"messages": ["go on"]}, {**first.config, "recursion_limit": limit})
+    before = log()
+    second = Agent(chat, memory)
+    second.say("go on")
+    assert before[:3] == ["go on", "", "12C in Oslo"]
+    assert log() == [*second.saw, "ok"] == [*before, "go on", "ok"]
 
 
 def test_the_same_words_in_a_later_turn_are_no_retry(make, log):
@@ -332,7 +476,7 @@ def test_the_same_words_in_a_later_turn_are_no_retry(make, log):
     assert log() == ["yes", "hello?", "ok", "yes", "ok", "yes", "ok"]
 
 
-def test_a_run_that_was_taken_for_failed_loses_nothing(make, log, worker):
+def test_a_slow_run_is_not_taken_for_failed(make, log, worker):
     is_waiting, may_answer = threading.Event(), threading.Event()
 
     def slow():
@@ -348,7 +492,7 @@ def test_a_run_that_was_taken_for_failed_loses_nothing(make, log, worker):
     finally:
         may_answer.set()
     first.result()
-    assert log() == ["hi", "fast", "hi", "", "12C in Oslo", "slow"]
+    assert log() == ["hi", "", "12C in Oslo", "hi", "fast", "slow"]
 
 
 # Erasure
@@ -403,3 +547,35 @@ def test_a_retry_does_not_bring_an_erased_conversation_back(make, store, chat, o
         {"messages": [HumanMessage("private")]}, attempts=2
     )
     assert not store.get_conversation(chat).etag
+
+
+@pytest.mark.parametrize("erases", [True, False], ids=["erased", "removed"])
+def test_a_history_that_is_sent_again_brings_nothing_back(
+    make, store, chat, owner, log, caplog, erases
+):
+    agent = make(replies=numbered(4))
+    history = agent.say(HumanMessage("private", id="u1"))["messages"]
+    if erases:
+        store.erase_owner(owner)
+    else:
+        store.remove_messages(chat, sequences=[1])
+    for n in (2, 3, 4):
+        history.append(HumanMessage(f"{n}?", id=f"u{n}"))
+        history.append(agent.say(*history)["messages"][-1])
+    assert log() == [*agent.saw, "4!"] == [m.text for m in history[2 if erases else 1 :]]
+    assert "not stored again" in caplog.text
+
+
+@pytest.mark.parametrize("holder", ["caller", "outer graph"])
+def test_a_history_that_is_kept_elsewhere_is_new_input_after_an_erasure(
+    make, store, owner, log, holder
+):
+    """The guide states this limit: nothing is left by which to know the messages."""
+    agent = make(checkpointer=None)
+    if holder == "outer graph":
+        outer = StateGraph(MessagesState).add_node("agent", agent.graph).add_edge(START, "agent")
+        agent.graph = outer.compile(InMemorySaver())
+    history = agent.say("private")["messages"]
+    store.erase_owner(owner)
+    agent.say(*(history if holder == "caller" else []), "new")
+    assert log() == ["private", "ok", "new", "ok"]

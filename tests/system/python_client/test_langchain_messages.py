@@ -215,11 +215,15 @@ def test_a_big_photo_stays_in_later_turns(agent):
     assert agent.model.seen[1][0] == message
 
 
-def test_a_message_with_a_placeholder_keeps_its_id_and_its_stored_photo(store, chat):
+def test_a_message_with_a_placeholder_keeps_its_id_and_its_stored_photo(store, chat, caplog):
     memory = MemoryStoreMiddleware(store, window_options=WindowOptions(max_bytes=100_000))
     agent = Agent(chat, memory, checkpointer=InMemorySaver())
     agent.say(photo_message(200_000, id="u1"))
+    assert not caplog.records
     agent.say("Which code?")
+    [warning] = caplog.records
+    assert (warning.name, warning.levelname) == ("memorystore", "WARNING")
+    assert "NOTE_CODE_MEDIA_LEFT_OUT" in warning.getMessage()
     seen = agent.model.seen[1][0]
     assert seen.id == "u1"
     assert seen.text.startswith("Code 4711")

@@ -1,6 +1,6 @@
 """Random sequences of what callers do, on an agent with the middleware and on one without.
 
-The model must see the same in both, and the log must end up as the plain agent's thread.
+The model must see the same in both, and the log must never lose a message.
 """
 
 import random
@@ -144,6 +144,7 @@ def test_the_agent_behaves_as_it_does_without_the_middleware(store, chat, seed):
     memory = MemoryStoreMiddleware(store, window_options=WindowOptions(max_messages=1000))
     plain, ours = caller(), caller(memory)
     is_shared, others, actions = seed % 4 >= 2, {}, []
+    before = {}
     plain.start()
     ours.start()
     for step in range(12):
@@ -160,8 +161,9 @@ def test_the_agent_behaves_as_it_does_without_the_middleware(store, chat, seed):
         [page] = store.list_messages(chat, page_size=1000).pages()
         log = {m.sequence: text_of(m) or text_of(m.parts[0].tool_result) for m in page.messages}
         assert {at: text for at, text in log.items() if text.startswith("other")} == others
-        stored = [
-            *text_of(page.system_message).split(),
-            *(log[at] for at in log if at not in others),
-        ]
-        assert stored == texts(plain.agent.messages), actions
+        ids = {message.sequence: message.id for message in page.messages}
+        assert before.items() <= ids.items(), actions
+        # The log has the newest edit from any branch, so these are compared by id.
+        said = {m.id for m in plain.agent.messages if m.type in ("human", "ai")}
+        assert said <= set(ids.values()), actions
+        before = ids

@@ -27,7 +27,7 @@ class Held(TypedDict):
         id: Its id in the state.
         digest: What it said when the middleware last saw it.
         sequences: The stored messages that it came from. A window's summary, for one, has none.
-        is_own: Whether this thread stored it. Only such a message is ever edited or removed.
+        is_own: Whether this thread stored it. Only such a message is ever edited.
     """
 
     id: str
@@ -53,11 +53,15 @@ class Progress(TypedDict):
         held: The state's messages at that time, in order.
         changed: The ids of messages that the caller has since added, edited, moved or removed.
         removed: Those of them that it has removed. Middleware may have dropped others since.
-        touched: The sequences, by message id, that this run has edited or removed in the store.
-            Another branch of the thread reads this to know what it must put back.
-        hidden: The sequences of others' messages that the caller removed from this thread.
-        hidden_through: The caller emptied the thread when it had got as far as this sequence.
-        went_back: Whether the caller has left the newest branch, and the store has yet to follow.
+        touched: The sequences that this run has overwritten, `SLOT` included.
+        pinned: The sequences for which this branch goes by its own messages, because another branch
+            has overwritten the stored one, or because the caller has removed a system message.
+        hidden: The stored messages that this branch does not have, as pairs of a first and a last
+            sequence.
+        first_abandoned: The first sequence that only another branch has, or 0.
+        forgotten: The `fingerprint`s of the newest messages that the thread held when they were
+            erased, or removed from the store.
+        went_back: Whether the caller has left the newest branch, which is yet to be hidden.
         loaded: Whether this run has loaded the window.
         finished: Whether this run has come to its end.
         gone: Whether the conversation was erased during this run, which then stores nothing more.
@@ -73,9 +77,11 @@ class Progress(TypedDict):
     held: list[Held]
     changed: list[str]
     removed: list[str]
-    touched: dict[str, int]
-    hidden: list[int]
-    hidden_through: int
+    touched: list[int]
+    pinned: list[int]
+    hidden: list[list[int]]
+    first_abandoned: int
+    forgotten: list[str]
     went_back: bool
     loaded: bool
     finished: bool
@@ -95,9 +101,11 @@ def new_progress(conversation: Conversation, conversation_id: str) -> Progress:
         held=[],
         changed=[],
         removed=[],
-        touched={},
+        touched=[],
+        pinned=[],
         hidden=[],
-        hidden_through=0,
+        first_abandoned=0,
+        forgotten=[],
         went_back=False,
         loaded=False,
         finished=False,
@@ -133,6 +141,11 @@ def digest(message: BaseMessage) -> str:
     said = [getattr(message, field, None) for field in fields]
     text = json.dumps([said, message.additional_kwargs], default=repr, skipkeys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def fingerprint(held: Held) -> str:
+    """Hash a message's id together with what it says."""
+    return hashlib.sha256(json.dumps([held["id"], held["digest"]]).encode()).hexdigest()[:16]
 
 
 def digests(messages: Sequence[BaseMessage]) -> dict[str, str]:

@@ -21,7 +21,12 @@ from memorystore.adapters._langchain_write import FORMAT, MEDIA_KEY, MESSAGES_KE
 ID_PREFIX = "memorystore-"
 
 
-def from_window(
+def from_window(window: ContextWindow) -> list[lc.BaseMessage]:
+    """Return the window's messages."""
+    return [message for message, _ in with_sequences(window, {})]
+
+
+def with_sequences(
     window: ContextWindow, own_ids: Mapping[int, str]
 ) -> list[tuple[lc.BaseMessage, list[int]]]:
     """Return the window's messages, each with the sequences of the stored ones that it came from.
@@ -51,27 +56,6 @@ def from_window(
             restored.id += "-"
         used_ids.add(restored.id)
     return loaded
-
-
-def without(window: ContextWindow, hidden: set[int], hidden_through: int) -> ContextWindow:
-    """Return a window that lacks some sequences, and all up to `hidden_through`."""
-    if not (hidden or hidden_through):
-        return window
-    shown = ContextWindow()
-    if window.HasField("system_message"):
-        shown.system_message.CopyFrom(window.system_message)
-    if window.summary.through_sequence > hidden_through:
-        shown.summary.CopyFrom(window.summary)
-    is_call_hidden = False
-    for message in window.messages:
-        at = message.sequence
-        is_hidden = at in hidden or 0 < at <= hidden_through
-        if message.role == Role.ROLE_ASSISTANT:
-            is_call_hidden = is_hidden
-        # Providers refuse a result without its call, so the results go with a hidden response.
-        if not (is_hidden or (message.role == Role.ROLE_TOOL and is_call_hidden)):
-            shown.messages.append(message)
-    return shown
 
 
 class _History:

@@ -8,7 +8,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from memorystore import ChatMessage, Client, Role
 from memorystore._text import well_formed
+from memorystore.adapters._langchain_progress import Progress
 from memorystore.adapters._langchain_read import from_native
+from memorystore.adapters._langchain_view import covers
 from memorystore.adapters._langchain_write import writer_of
 
 logger = logging.getLogger("memorystore")
@@ -18,21 +20,22 @@ _MOST_SCANNED = 200
 _MOST_SEARCHES = 3
 
 
-def replayed_count(
-    client: Client, conversation_id: str, messages: Sequence[BaseMessage], writer: str, through: int
-) -> int:
+def replayed_count(client: Client, progress: Progress, messages: Sequence[BaseMessage]) -> int:
     """Return how many of the messages, counted from the first, the conversation already holds.
 
-    History includes a model's response, so the log is read only if there is one. The writer's own
-    messages after the sequence `through` do not count: they are of a run that is being repeated.
+    History includes a model's response, so the log is read only if there is one. Hidden messages do
+    not count, nor do the thread's own after `through`, which are of a run that is being repeated.
     """
     if not any(isinstance(message, AIMessage) for message in messages):
         return 0
+    conversation_id = progress["conversation_id"]
     positions = {well_formed(message.id): at for at, message in enumerate(messages)}
     found: dict[int, ChatMessage] = {}
 
     def note(stored: ChatMessage) -> None:
-        if stored.id in positions and (stored.sequence <= through or writer_of(stored) != writer):
+        if stored.id not in positions or covers(progress["hidden"], stored.sequence):
+            return
+        if stored.sequence <= progress["through"] or writer_of(stored) != progress["writer"]:
             found.setdefault(positions[stored.id], stored)
 
     newest = client.list_messages(conversation_id, newest_first=True)

@@ -1,41 +1,43 @@
 """Recognises the retry of a run that has no checkpointer.
 
-`with_retry()` starts the agent again with the same input. Without the middleware the failed attempt
-would leave nothing behind, but with it the input and some steps are already stored. LangChain tells
-middleware neither that a run has failed nor that it is a retry. So a run counts as a retry if one
-with the same input began on the same conversation a short while ago, and has not finished.
-
-That run may in fact be going on, on another thread. It then learns at its next write that it was
-taken over, and stores its messages again, so nothing is lost.
+`with_retry()` starts the agent again with the same input, which the failed attempt has already
+stored. It leaves nothing in a node's configuration to say so: its tag is not inherited, and the id
+of its run is not passed down. Input with the same message ids is proof enough. A string or a dict
+gets a new id at each attempt, so for those there is only a guess, which is kept narrow. In any
+doubt the run is no retry, and its input is stored again.
 """
 
+import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
 
 from memorystore.adapters._langchain_progress import Progress, digest
 
-_RETRY_SECONDS = 600
+_GUESS_SECONDS = 60
 _MOST_ATTEMPTS = 10_000
+# The form of the id that LangGraph gives to a message that has none.
+_RANDOM_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 
 @dataclass
 class Attempt:
-    """A run that has begun to write, and has not finished."""
+    """A run that has stored its input, and has not finished.
 
-    writer: str
-    conversation_id: str
-    created: int
-    start: int
-    input_digests: list[str]
-    input_ids: list[str | None]
-    last_active: float
-    is_writing: bool = True
-    is_taken_over: bool = False
+    Attributes:
+        input: The id and the digest of each message that it was given.
+        progress: Its progress after its last write.
+        has_steps: Whether it has stored more than its input.
+        failed_at: When its model call raised an error, by the monotonic clock.
+    """
+
+    input: list[tuple[str, str]]
+    progress: Progress
+    has_steps: bool = False
+    failed_at: float | None = None
 
 
 class Attempts:
@@ -49,66 +51,57 @@ class Attempts:
     def __reduce__(self) -> tuple[type["Attempts"], tuple[()]]:
         return Attempts, ()  # A lock cannot be copied, and a copy has no runs of its own.
 
-    def begin(
-        self, run: str, progress: Progress, messages: Sequence[BaseMessage]
-    ) -> Attempt | None:
-        """Record a run before its first write. If it is a retry, return the attempt before it."""
-        attempt = Attempt(
-            writer=progress["writer"],
-            conversation_id=progress["conversation_id"],
-            created=progress["created"],
-            start=progress["start"],
-            input_digests=[digest(message) for message in messages],
-            input_ids=[message.id for message in messages],
-            last_active=time.monotonic(),
-        )
+    def take_repeated(self, progress: Progress, messages: Sequence[BaseMessage]) -> Attempt | None:
+        """Return the attempt that a new run repeats, if any. No other run can then repeat it."""
+        given = _identify(messages)
         with self._lock:
-            earlier = next((e for e in self._attempts.values() if _repeats(attempt, e)), None)
-            if earlier:
-                earlier.is_taken_over = True
-                attempt.writer, attempt.start = earlier.writer, earlier.start
-                attempt.input_ids = earlier.input_ids
-            self._attempts[run] = attempt
+            for run, earlier in self._attempts.items():
+                if _repeats(given, progress, earlier):
+                    return self._attempts.pop(run)
+        return None
+
+    def begin(self, run: str, progress: Progress, messages: Sequence[BaseMessage]) -> None:
+        """Record a run that has made its first write. `messages` is its input."""
+        with self._lock:
+            self._attempts[run] = Attempt(_identify(messages), progress)
             if len(self._attempts) > _MOST_ATTEMPTS:
                 del self._attempts[next(iter(self._attempts))]
-        return earlier
 
-    @contextmanager
-    def writing(self, run: str, progress: Progress) -> Iterator[bool]:
-        """Keep a run from being taken over while it writes. Yield whether it already was."""
+    def step(self, run: str, progress: Progress) -> None:
         with self._lock:
-            attempt = self._attempts.get(run)
-            if attempt:
-                attempt.is_writing = True
-                if attempt.is_taken_over:
-                    del self._attempts[run]
-        try:
-            yield bool(attempt and attempt.is_taken_over)
-        finally:
-            if attempt:
-                attempt.created = progress["created"]
-                attempt.is_writing, attempt.last_active = False, time.monotonic()
+            if attempt := self._attempts.get(run):
+                attempt.progress, attempt.has_steps = progress, True
+
+    def fail(self, run: str) -> None:
+        with self._lock:
+            if attempt := self._attempts.get(run):
+                attempt.failed_at = time.monotonic()
 
     def finish(self, run: str) -> None:
-        """Forget a run, and let nothing repeat the earlier runs on its conversation.
-
-        If "Yes" fails, another turn follows, and the user says "Yes" again, that is a new turn.
-        """
         with self._lock:
-            if finished := self._attempts.pop(run, None):
-                for attempt in self._attempts.values():
-                    is_same = attempt.conversation_id == finished.conversation_id
-                    if is_same and attempt.start < finished.start:
-                        attempt.input_digests = []
+            self._attempts.pop(run, None)
 
 
-def _repeats(attempt: Attempt, earlier: Attempt) -> bool:
-    # After an erasure, a person may well say the same again. Only the same ids then prove a retry.
+def _identify(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
+    return [(message.id or "", digest(message)) for message in messages]
+
+
+def _repeats(given: list[tuple[str, str]], now: Progress, earlier: Attempt) -> bool:
+    then = earlier.progress
+    if not given or then["conversation_id"] != now["conversation_id"]:
+        return False
+    # Once somebody else has written, the same words may answer what they wrote.
+    is_untouched = then["etag"] == now["etag"]
+    if given == earlier.input:
+        return is_untouched or then["created"] != now["created"]
     return (
-        earlier.conversation_id == attempt.conversation_id
-        and (earlier.created in (attempt.created, 0) or earlier.input_ids == attempt.input_ids)
-        and bool(attempt.input_digests)
-        and earlier.input_digests == attempt.input_digests
-        and not (earlier.is_writing or earlier.is_taken_over)
-        and attempt.last_active - earlier.last_active < _RETRY_SECONDS
+        is_untouched
+        and not earlier.has_steps
+        and earlier.failed_at is not None
+        and time.monotonic() - earlier.failed_at < _GUESS_SECONDS
+        and [said for _, said in given] == [said for _, said in earlier.input]
+        and all(
+            new == old or (_RANDOM_ID.fullmatch(new) and _RANDOM_ID.fullmatch(old))
+            for (new, _), (old, _) in zip(given, earlier.input, strict=True)
+        )
     )

@@ -1,27 +1,24 @@
-"""Brings a thread's own stored messages in line with its state, where appending is not enough.
+"""Works out how a thread follows its caller, where appending the new messages is not enough.
 
-That is so when the caller has edited or removed messages, or has gone back to an earlier
-checkpoint. The conversation is shared, so only messages that carry the thread's `writer` mark are
-changed. Those of other agents keep their content, their sequences and their order.
+That is so when the caller has edited, inserted or moved messages, or has gone back to an earlier
+checkpoint. Nothing is ever removed from the log: what the thread no longer has is hidden from it.
+Only messages that carry the thread's `writer` mark are edited, copied or taken as abandoned.
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memorystore import ChatMessage, Client
-from memorystore.adapters._langchain_progress import SLOT, Progress
-from memorystore.adapters._langchain_write import first_sequence_of, moved, writer_of
+from memorystore.adapters._langchain_progress import Progress
+from memorystore.adapters._langchain_write import writer_of
 
 logger = logging.getLogger("memorystore")
-
-# The id under which `Progress.touched` records a change to the system message.
-SLOT_ID = ""
 
 
 @dataclass
 class Wanted:
-    """One of the thread's own messages, as the log should hold it.
+    """One of the thread's own messages, as the thread should see it.
 
     Attributes:
         id: Its id in the agent's state.
@@ -38,72 +35,48 @@ class Wanted:
 
 @dataclass
 class Plan:
-    """The writes to make, in the order of the fields.
+    """The writes to make, and the messages to hide.
 
     Attributes:
-        removals: The sequences of messages to remove.
         edits: What to store in place of a message, by sequence.
         additions: The messages to append, by their ids in the agent's state.
-        originals: The sequences of messages that `additions` moves to the end. They are removed
-            last, so that a crash in between loses nothing.
         sequences: Where the messages that stay in place are, by id.
-        touched: The sequences in `removals` and `edits`, by id.
-        has_slot: Whether the conversation has a system message.
-        owns_slot: Whether this thread wrote it.
+        originals: The sequences of messages of which `additions` has a copy.
+        abandoned: The sequences of the messages that only other branches of the thread have.
     """
 
-    removals: list[int] = field(default_factory=list)
     edits: dict[int, ChatMessage] = field(default_factory=dict)
     additions: dict[str, ChatMessage] = field(default_factory=dict)
-    originals: list[int] = field(default_factory=list)
     sequences: dict[str, int] = field(default_factory=dict)
-    touched: dict[str, int] = field(default_factory=dict)
-    has_slot: bool = False
-    owns_slot: bool = False
+    originals: list[int] = field(default_factory=list)
+    abandoned: list[int] = field(default_factory=list)
 
 
-def plan_rewrite(
-    client: Client,
-    progress: Progress,
-    wanted: Sequence[Wanted],
-    removed: Iterable[tuple[str, int]],
-    elsewhere: dict[str, int] | None,
-) -> Plan:
-    """Read the part of the log that the state covers, and work out how it must change.
+def plan_rewrite(client: Client, progress: Progress, wanted: Sequence[Wanted]) -> Plan:
+    """Read the part of the log that the state covers, and work out what to write and to hide.
 
-    Args:
-        wanted: The thread's own messages, in the order of its state.
-        removed: The ids and sequences of those that the caller has removed.
-        elsewhere: What other branches of the thread have touched. None unless the caller has
-            gone back, and so has abandoned the messages that this branch does not know.
+    `wanted` has the thread's own messages, in the order of its state.
     """
-    removed = list(removed)
-    through, touched = progress["through"], elsewhere or {}
-    known = [each.sequence for each in wanted if each.sequence] + [at for _, at in removed]
+    through = progress["through"]
+    after = min([through, *(each.sequence - 1 for each in wanted if each.sequence)])
     plan, own = Plan(), dict[int, ChatMessage]()
-    after = min([through, *(at - 1 for at in (*known, *touched.values()) if at != SLOT)])
-    for page in client.list_messages(progress["conversation_id"], after_sequence=after).pages():
-        plan.has_slot |= page.HasField("system_message")
-        plan.owns_slot |= writer_of(page.system_message) == progress["writer"]
-        own |= {m.sequence: m for m in page.messages if writer_of(m) == progress["writer"]}
-    present = {stored.id for stored in own.values()}
-    # Another branch may have stored a message, or moved it, so such a one is known by its id.
-    later = {stored.id: at for at, stored in own.items() if at > through}
-
-    def take(message_id: str, sequence: int | None) -> ChatMessage | None:
-        return own.pop(sequence or SLOT, None) or own.pop(later.get(message_id, SLOT), None)
-
-    def remove(stored: ChatMessage) -> None:
-        plan.removals.append(stored.sequence)
-        plan.touched[stored.id] = stored.sequence
+    # An earlier attempt, or another branch, may already have stored this run's new messages.
+    later: dict[str, ChatMessage] = {}
+    for message in client.list_messages(progress["conversation_id"], after_sequence=after):
+        if writer_of(message) == progress["writer"]:
+            own[message.sequence] = message
+            if message.sequence > through:
+                later[message.id] = message
+        elif progress["went_back"]:
+            later.clear()  # The input must follow what others have written, to be in the window.
+    repeated = _repeated([each for each in wanted if each.sequence is None], later)
 
     previous = 0
     for each in wanted:
-        stored = take(each.message.id, each.sequence)
-        is_ours_to_set = each.is_edited or each.sequence is None or each.message.id in touched
+        stored = own.pop(each.sequence or repeated.get(each.id, 0), None)
         if stored is None:
-            # If this thread did not remove the message, somebody else did, and it must stay away.
-            if each.sequence is None or each.message.id in touched:
+            # If the message was stored once, somebody else has removed it, and it must stay away.
+            if each.sequence is None:
                 plan.additions[each.id] = each.message
             elif each.is_edited:
                 logger.warning(
@@ -113,30 +86,31 @@ def plan_rewrite(
                 )
             continue
         at = stored.sequence
-        if is_ours_to_set and (each.message.parts != stored.parts or each.is_edited):
-            each.message.metadata.update(stored.metadata)
-            plan.touched[stored.id] = at
-            stored = plan.edits[at] = moved(each.message, first_sequence_of(stored))
+        each.message.metadata.update(stored.metadata)
+        if each.is_edited:
+            plan.edits[at] = each.message
         if plan.additions or at < previous:
-            # The log takes new messages only at its end, so all that follow one must move there.
-            plan.edits.pop(at, None)
-            plan.additions[each.id] = moved(stored, first_sequence_of(stored))
+            # The log takes new messages only at its end, so all that follow one are copied there.
+            is_ours = each.is_edited or at in progress["pinned"]
+            plan.additions[each.id] = each.message if is_ours else stored
             plan.originals.append(at)
         else:
             plan.sequences[each.id] = previous = at
-
-    for message_id, sequence in removed:
-        if stored := take(message_id, sequence):
-            remove(stored)
-    if elsewhere is not None:
-        for stored in own.values():
-            if first_sequence_of(stored) > through:
-                remove(stored)
-        accounted = present | {each.message.id for each in wanted} | {key for key, _ in removed}
-        if any(SLOT < at <= through and key not in accounted for key, at in touched.items()):
-            logger.warning(
-                "Another branch of this thread removed messages from conversation %r that are "
-                "older than this checkpoint's window, so they cannot be put back.",
-                progress["conversation_id"],
-            )
+    if progress["went_back"]:
+        plan.abandoned = [at for at in own if at > through]
     return plan
+
+
+def _repeated(new: Sequence[Wanted], later: dict[str, ChatMessage]) -> dict[str, int]:
+    """Return the sequences of the new messages that are already stored, by id."""
+    found: dict[str, int] = {}
+    for each in new:
+        stored = later.get(each.message.id)
+        if stored is None or stored.parts != each.message.parts:
+            break
+        found[each.id] = stored.sequence
+    # A window takes only one result for a call, so a call that has run again is stored again.
+    count = len(found)
+    while 0 < count < len(new) and any(p.HasField("tool_result") for p in new[count].message.parts):
+        count -= 1
+    return dict(list(found.items())[:count])

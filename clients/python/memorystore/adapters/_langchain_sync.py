@@ -1,15 +1,16 @@
-"""Keeps one conversation and the state of a LangChain agent in step."""
+"""Keeps one conversation and the state of a LangChain agent in step.
+
+It appends messages, and edits those that the caller has edited. It never removes one.
+"""
 
 import logging
-import uuid
 from collections.abc import Mapping, Sequence
 from itertools import dropwhile, takewhile
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from memorystore import Client, ContextWindow, WindowOptions, errors
-from memorystore._text import well_formed
+from memorystore import Client, ContextWindow, Role, WindowOptions, errors
 from memorystore.adapters._langchain_checkpoints import Checkpoints
 from memorystore.adapters._langchain_progress import (
     SLOT,
@@ -19,24 +20,26 @@ from memorystore.adapters._langchain_progress import (
     differences,
     digest,
     digests,
+    fingerprint,
     has_outlived,
     hold,
     last_write,
     new_progress,
 )
-from memorystore.adapters._langchain_read import ID_PREFIX, from_window, without
+from memorystore.adapters._langchain_read import ID_PREFIX, with_sequences
 from memorystore.adapters._langchain_replay import replayed_count
 from memorystore.adapters._langchain_retries import Attempt
-from memorystore.adapters._langchain_rewrite import SLOT_ID, Plan, Wanted, plan_rewrite
+from memorystore.adapters._langchain_rewrite import Plan, Wanted, plan_rewrite
+from memorystore.adapters._langchain_view import covers, merged, view
 from memorystore.adapters._langchain_write import to_stored, to_system_message, writer_of
 from memorystore.adapters._owner import check_owner
 from memorystore.v1.conversation_pb2 import Conversation
-from memorystore.v1.memory_store_pb2 import AppendMessagesResponse
+from memorystore.v1.window_pb2 import NOTE_CODE_MEDIA_LEFT_OUT, NoteCode
 
 logger = logging.getLogger("memorystore")
 
-# The most sequences in one call of RemoveMessages, well within a server's default limit.
-_REMOVAL_BATCH = 1000
+# The most entries of `Progress.forgotten`, which is in every checkpoint.
+_MOST_FORGOTTEN = 200
 
 
 class _ConversationGoneError(Exception):
@@ -82,13 +85,13 @@ class Sync:
         if not is_same or last["gone"] or has_outlived(last, conversation):
             self._start_afresh(fresh, is_erased=is_same)
             return
-        self.progress = last | {"touched": {}, "loaded": False, "finished": False}
+        self.progress = last | {"touched": [], "loaded": False, "finished": False}
         if last["etag"] != conversation.etag:
             self._note_going_back()
             # A run that broke off may have made a write that its checkpoint does not know of.
             if self.progress["went_back"] or not last["finished"]:
                 return
-        # Only others have written since, so there is nothing to undo, and no need to read the log.
+        # Only others have written since, so there is nothing to hide, and no need to read the log.
         self._see(conversation)
         self.is_settled = True
 
@@ -108,23 +111,18 @@ class Sync:
                 self._note_callers_changes()
 
     def take_over(self, failed: Attempt) -> None:
-        """Make this run a branch of a failed one, so it keeps that input and drops those steps."""
-        if failed.created not in (0, self.progress["created"]):
+        """Make this run a branch of a failed one, so it shares that input and hides those steps."""
+        last = failed.progress
+        if last["created"] != self.progress["created"] or last["gone"]:
             self._give_up()
             return
-        self.progress |= {"writer": failed.writer, "through": failed.start, "etag": ""}
-        self.progress["went_back"] = True
+        self.progress |= {"writer": last["writer"], "start": last["start"], "etag": ""}
+        self.progress |= {"through": last["start"], "went_back": True}
         self.messages = [
             message.model_copy(update={"id": message_id})
-            for message, message_id in zip(self.messages, failed.input_ids, strict=True)
+            for message, (message_id, _) in zip(self.messages, failed.input, strict=True)
         ]
         self.is_settled = False
-
-    def forget_writes(self) -> None:
-        """Have this run store its messages again, because another run has taken it over."""
-        own = [each["id"] for each in self.progress["held"] if _is_own(each)]
-        held = [each for each in self.progress["held"] if each["id"] not in own]
-        self.progress |= {"writer": uuid.uuid4().hex, "held": held, "changed": own}
 
     def write(self, window_options: WindowOptions | None) -> bool:
         """Store what is new or changed. With `window_options`, also load the window.
@@ -189,6 +187,9 @@ class Sync:
         self.progress = fresh
         fresh["held"] = [each | {"sequences": [], "is_own": False} for each in last["held"]]
         fresh["changed"] = last["changed"]
+        if is_erased:
+            fresh["forgotten"] = last["forgotten"]
+            self._forget([each for each in last["held"] if each["sequences"] != [SLOT]])
         self.is_settled = True
         if is_erased and not last["finished"]:
             # The run that saw the erased conversation may have left a response that is not stored.
@@ -196,6 +197,10 @@ class Sync:
             self.progress["held"] += map(hold, steps)
             if len(steps) == len(new) and not last["changed"]:
                 self._give_up()  # With no new input, this is a retry of that run.
+
+    def _forget(self, gone: list[Held]) -> None:
+        forgotten = dict.fromkeys([*self.progress["forgotten"], *map(fingerprint, gone)])
+        self.progress["forgotten"] = list(forgotten)[-_MOST_FORGOTTEN:]
 
     def _note_going_back(self) -> None:
         progress, checkpoints = self.progress, self._checkpoints
@@ -228,51 +233,43 @@ class Sync:
         new = self._new_messages(changed, edited)
         opening = self._opening(new)
         new = [message for message in new if not any(message is each for each in opening)]
-        has_new_opening = any(m.id not in held or m.id in edited for m in opening)
-        sets_slot = has_new_opening or any(_is_own(each, in_slot=True) for each in removed)
-        rewrites = sets_slot and not opening
-        rewrites |= any(_is_own(held[key]) for key in changed & held.keys())
+        if not any(message.id not in held or message.id in edited for message in opening):
+            opening = []
+        rewrites = any(_is_own(held[key]) for key in changed & held.keys() & now.keys())
         rewrites |= any(message.id in changed - held.keys() for message in new)
 
-        if not rewrites:
+        if not (rewrites or progress["went_back"]):
             additions = {m.id or "": to_stored(m, progress["writer"]) for m in new}
             plan = Plan(additions=additions)
-            if self.is_settled and not (additions or sets_slot or window_options is not None):
+            if self.is_settled and not (additions or opening or window_options is not None):
                 return None
             try:
-                return self._apply(
-                    plan, opening if sets_slot else [], window_options, is_sure=False
-                )
+                return self._apply(plan, opening, window_options, is_sure=False)
             except errors.AbortedError:
                 if self.is_settled:
                     self._check_not_gone()
-                    return self._apply(plan, opening if sets_slot else [], window_options)
+                    return self._apply(plan, opening, window_options)
 
-        elsewhere = None
         if not self.is_settled:
             self._note_going_back()
         if progress["went_back"]:
             branches = self._checkpoints.other_branches(progress)
-            elsewhere = {key: at for other in branches for key, at in other["touched"].items()}
-        wanted = self._wanted(new, edited)
-        gone = [(well_formed(e["id"]), e["sequences"][0]) for e in removed if _is_own(e)]
+            touched = {at for other in branches for at in other["touched"]}
+            progress["pinned"] = sorted(touched.union(progress["pinned"]))
         self._check_not_gone()
-        plan = plan_rewrite(self._client, progress, wanted, gone, elsewhere)
-        sets_slot |= plan.owns_slot and SLOT_ID in (elsewhere or {})
-        if sets_slot and not opening and plan.owns_slot:
-            self._client.remove_messages(self._conversation_id, system_message=True)
-            plan.touched[SLOT_ID] = SLOT
-        sets_slot |= SLOT_ID in (elsewhere or {}) and not plan.has_slot
-        return self._apply(plan, opening if sets_slot else [], window_options)
+        plan = plan_rewrite(self._client, progress, self._wanted(new, edited))
+        progress["hidden"] = merged(progress["hidden"], [*plan.originals, *plan.abandoned])
+        if plan.abandoned and not progress["first_abandoned"]:
+            progress["first_abandoned"] = min(plan.abandoned)
+        return self._apply(plan, opening, window_options)
 
     def _new_messages(self, changed: set[str], edited: set[str]) -> list[BaseMessage]:
         """Return the messages that the conversation does not hold, in the order to store them."""
         progress, held = self.progress, self._held()
         appended = self._after_last_held()
         if not progress["loaded"]:
-            writer, through = progress["writer"], progress["through"]
-            count = replayed_count(self._client, self._conversation_id, appended, writer, through)
-            appended = appended[count:]
+            appended = appended[replayed_count(self._client, progress, appended) :]
+            appended = self._without_forgotten(appended)
         new = []
         for message in self.messages:
             known = held.get(message.id or "")
@@ -290,6 +287,23 @@ class Sync:
                         self._conversation_id,
                     )
         return [message for message in (*new, *appended) if not _is_langchain_summary(message)]
+
+    def _without_forgotten(self, given: list[BaseMessage]) -> list[BaseMessage]:
+        """Drop what was erased or removed from a history that the caller has sent again.
+
+        The last message is what the caller says now, so it stays whatever it is.
+        """
+        forgotten = set(self.progress["forgotten"])
+        if not forgotten:
+            return given
+        kept = [m for m in given if m is given[-1] or fingerprint(hold(m)) not in forgotten]
+        if len(kept) < len(given):
+            logger.warning(
+                "This run's input has messages that were erased or removed from conversation %r. "
+                "They are not stored again, and the model does not see them.",
+                self._conversation_id,
+            )
+        return kept
 
     def _opening(self, new: list[BaseMessage]) -> list[BaseMessage]:
         """Return the system messages at the start of the state that belong in the slot."""
@@ -322,16 +336,16 @@ class Sync:
         return [*wanted[:end], *copies, *wanted[end:]]
 
     def _hide(self, removed: list[Held]) -> None:
-        """Keep what the caller removed out of this thread's windows, if it stays in the log."""
+        """Keep what the caller removed out of this thread's windows."""
         progress = self.progress
-        others = {at for each in removed if not each["is_own"] for at in each["sequences"]}
-        progress["hidden"] = sorted((others | set(progress["hidden"])) - {SLOT})
-        ids = {each["id"] for each in removed}
-        if removed and all(e["id"] in ids or e["sequences"] == [SLOT] for e in progress["held"]):
-            # The thread was emptied, so what is older than its window must not come into view.
-            last = max((at for each in removed for at in each["sequences"]), default=0)
-            progress["hidden_through"] = max(progress["hidden_through"], last)
-            progress["hidden"] = [at for at in progress["hidden"] if at > last]
+        sequences = {at for each in removed for at in each["sequences"]} - {SLOT}
+        held = (at for each in progress["held"] for at in each["sequences"] if at != SLOT)
+        oldest = min(held, default=SLOT)
+        # If the thread has lost its start, what is older than its window must not come into view.
+        older = [[1, oldest]] if oldest in sequences else []
+        progress["hidden"] = merged([*progress["hidden"], *older], sequences)
+        if any(_is_own(each, in_slot=True) for each in removed):
+            progress["pinned"] = sorted({SLOT, *progress["pinned"]})
 
     # Calls to the server
 
@@ -345,7 +359,6 @@ class Sync:
     ) -> ContextWindow | None:
         """Make a plan's writes. Unless `is_sure`, the conversation must be as it was last seen."""
         client, progress = self._client, self.progress
-        self._remove(plan.removals)
         for sequence, message in plan.edits.items():
             try:
                 client.update_message(self._conversation_id, sequence, message)
@@ -355,42 +368,53 @@ class Sync:
         batch = list(plan.additions.values())
         if opening:
             batch.insert(0, to_system_message(opening, progress["writer"]))
+        response = client.append_messages(
+            self._conversation_id,
+            batch,
+            owner=self._owner,
+            must_exist=bool(progress["created"]),
+            expected_etag=None if is_sure else progress["etag"],
+            window_options=window_options,
+        )
+        # The window is read after the write, and an erasure can come between the two.
+        conversation = response.conversation
+        if has_outlived(progress, conversation) or (batch and not conversation.etag):
+            raise _ConversationGoneError
+        check_owner(conversation, self._owner)
+        self._see(conversation)
 
-        def append(messages: list[Any], options: WindowOptions | None) -> AppendMessagesResponse:
-            response = client.append_messages(
-                self._conversation_id,
-                messages,
-                owner=self._owner,
-                must_exist=bool(progress["created"]),
-                expected_etag=None if is_sure else progress["etag"],
-                window_options=options,
-            )
-            # The window is read after the write, and an erasure can come between the two.
-            conversation = response.conversation
-            if has_outlived(progress, conversation) or (messages and not conversation.etag):
-                raise _ConversationGoneError
-            check_owner(conversation, self._owner)
-            self._see(conversation)
-            return response
-
-        response = append(batch, None if plan.originals else window_options)
         sequences = plan.sequences | dict(zip(plan.additions, response.sequences, strict=True))
-        if plan.originals:
-            self._remove(plan.originals)
-            response = append([], window_options)
-
         sequences |= {message.id or "": SLOT for message in opening}
         placed = [Held(id=k, digest="", sequences=[at], is_own=True) for k, at in sequences.items()]
         progress["held"] = [*progress["held"], *placed]
-        progress["touched"] = (
-            progress["touched"] | plan.touched | ({SLOT_ID: SLOT} if opening else {})
-        )
-        return None if window_options is None else response.window
+        written = {*plan.edits, *([SLOT] if opening else [])}
+        progress["touched"] = sorted(written.union(progress["touched"]))
+        progress["pinned"] = [at for at in progress["pinned"] if at not in written]
+        if window_options is None:
+            return None
+        self._note_removals(response.window)
+        capacity = conversation.settings.capacity
+        shown = view(client, progress, response.window, window_options, capacity)
+        if progress["hidden"]:
+            self._check_not_gone()  # The view may have been read from a new conversation.
+        return shown
 
-    def _remove(self, sequences: list[int]) -> None:
-        for start in range(0, len(sequences), _REMOVAL_BATCH):
-            batch = sequences[start : start + _REMOVAL_BATCH]
-            self._client.remove_messages(self._conversation_id, sequences=batch)
+    def _note_removals(self, window: ContextWindow) -> None:
+        """Remember the thread's messages that the window would hold if they were still stored."""
+        present = {message.sequence for message in window.messages if message.sequence}
+        start = window.summary.through_sequence + 1
+        if window.omitted_count:
+            # A window of a single turn may leave out steps that are still stored.
+            users = [m.sequence for m in window.messages if m.role == Role.ROLE_USER]
+            start = users[0] if len(users) > 1 else self.progress["through"] + 1
+        self._forget(
+            [
+                each
+                for each in self.progress["held"]
+                for at in each["sequences"][:1]
+                if at >= start and at not in present and not covers(self.progress["hidden"], at)
+            ]
+        )
 
     def _read_conversation(self) -> Conversation:
         conversation = self._client.get_conversation(self._conversation_id)
@@ -424,15 +448,24 @@ class Sync:
         written = {m.sequence for m in marked if writer_of(m) == progress["writer"]}
         # A message whose media gave way to a placeholder has lost its mark with its `native`.
         written |= {m.sequence for m in window.messages if not m.native.json} & own.keys()
-        kept = [
-            (message, known)
-            for message, known in zip(self.messages, progress["held"], strict=True)
-            if keeps_system_messages and _is_own(known, in_slot=True)
-        ]
-        shown = without(window, set(progress["hidden"]), progress["hidden_through"])
-        for message, sequences in from_window(shown, own):
-            is_own = bool(sequences) and sequences[0] in written
-            kept.append((message, hold(message, sequences, is_own=is_own)))
+        for note in window.notes:
+            # LangChain has no place for a window's notes, and this one calls for a larger budget.
+            if note.code == NOTE_CODE_MEDIA_LEFT_OUT:
+                logger.warning("%s: %s", NoteCode.Name(note.code), note.text)
+        # What somebody else has since stored in a pinned place, such as a redaction, is shown.
+        pinned = {m.sequence for m in marked if writer_of(m) == progress["writer"]}
+        pinned &= set(progress["pinned"])
+        state = list(zip(self.messages, progress["held"], strict=True))
+        ours = {each[1]["sequences"][0]: each for each in state if _is_own(each[1])}
+        keeps_system_messages |= SLOT in pinned
+        kept = [each for each in state if keeps_system_messages and _is_own(each[1], in_slot=True)]
+        for message, sequences in with_sequences(window, own):
+            at = sequences[0] if sequences else None
+            if at in pinned and at in ours:
+                kept.append(ours[at])
+            elif not (at == SLOT and at in pinned):
+                kept.append((message, hold(message, sequences, is_own=at in written)))
+        progress["pinned"] = [at for at in progress["pinned"] if at == SLOT or at in ours]
         self.messages = [message for message, _ in kept]
         progress["held"] = [known for _, known in kept]
         progress["loaded"] = True

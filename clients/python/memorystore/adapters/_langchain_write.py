@@ -28,8 +28,6 @@ MEDIA_KEY = "memorystore_media"
 MESSAGES_KEY = "memorystore_messages"
 # The thread that stored the message; see `Progress.writer`.
 _WRITER_KEY = "memorystore_writer"
-# If that thread has moved the message to the end of the log, the sequence that it had at first.
-_FIRST_SEQUENCE_KEY = "memorystore_first_sequence"
 
 # The names by which the server knows who accepts a signature, by LangChain's `model_provider`.
 _SIGNERS = {"anthropic": "anthropic", "google_genai": "gemini"}
@@ -68,21 +66,8 @@ def to_system_message(messages: Sequence[lc.BaseMessage], writer: str) -> ChatMe
     return stored
 
 
-def moved(stored: ChatMessage, first_sequence: int) -> ChatMessage:
-    """Return a copy of a message of `to_stored` that remembers where it was first stored."""
-    copy = ChatMessage()
-    copy.CopyFrom(stored)
-    copy.native.json = to_json({**_record_in(stored), _FIRST_SEQUENCE_KEY: first_sequence})
-    return copy
-
-
 def writer_of(stored: ChatMessage) -> object:
     return _record_in(stored).get(_WRITER_KEY)
-
-
-def first_sequence_of(stored: ChatMessage) -> int:
-    first = _record_in(stored).get(_FIRST_SEQUENCE_KEY)
-    return first if isinstance(first, int) else stored.sequence
 
 
 def _record_in(stored: ChatMessage) -> dict[str, Any]:

@@ -2,11 +2,12 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, NotRequired, TypedDict
 
 from langchain.agents.middleware import AgentMiddleware, AgentState
-from langchain.agents.middleware.types import PrivateStateAttr
+from langchain.agents.middleware.types import ModelRequest, ModelResponse, PrivateStateAttr
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
@@ -51,9 +52,9 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
     drops or summarises a message after that, the model sees the change but the store does not. So
     list this middleware after any that redacts, and before any that summarises or trims.
 
-    With a checkpointer, the store follows the caller: when you edit or remove a message of the
-    thread, or go on from an earlier checkpoint, the next run does the same to the conversation.
-    Other agents' messages are never changed.
+    It never removes a stored message. With a checkpointer, a message that you edit by id is edited
+    in the store. Messages that you remove from the thread, or leave behind by going on from an
+    earlier checkpoint, stay in the log and are hidden from that thread's model.
 
     If the conversation is erased during a run, the run logs a warning and stores nothing more.
     """
@@ -103,6 +104,29 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
         loop = asyncio.get_running_loop()
         return await asyncio.to_thread(self._store, state, runtime, loop, is_last=True)
 
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        with self._noting_failure(request.state):
+            return handler(request)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        with self._noting_failure(request.state):
+            return await handler(request)
+
+    @contextmanager
+    def _noting_failure(self, state: Mapping[str, Any]) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            if invocation := state.get("memorystore_invocation"):
+                self._attempts.fail(invocation["id"])
+            raise
+
     def _begin(self, state: _State, runtime: Runtime[Any], loop: _Loop) -> _Update:
         sync = self._sync(state, runtime, Checkpoints(get_config(), loop))
         sync.begin(state.get("memorystore"))
@@ -117,16 +141,19 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
         sync.go_on(state.get("memorystore"), is_settled=invocation["is_settled"])
         run = invocation["id"] or uuid.uuid4().hex
         is_first_write = not (invocation["id"] or checkpoints.exist)
-        if is_first_write and (failed := self._attempts.begin(run, sync.progress, sync.messages)):
+        attempts = self._attempts
+        if is_first_write and (failed := attempts.take_repeated(sync.progress, sync.messages)):
             sync.take_over(failed)
-        with self._attempts.writing(run, sync.progress) as was_taken_over:
-            if was_taken_over:
-                sync.forget_writes()
-            loads = not (is_last or sync.progress["loaded"])
-            has_loaded = sync.write(self._window_options if loads else None)
-            if is_last:
-                sync.progress["finished"] = True
-                self._attempts.finish(run)
+        given = sync.messages
+        loads = not (is_last or sync.progress["loaded"])
+        has_loaded = sync.write(self._window_options if loads else None)
+        if is_last:
+            sync.progress["finished"] = True
+            attempts.finish(run)
+        elif is_first_write:
+            attempts.begin(run, sync.progress, given)
+        else:
+            attempts.step(run, sync.progress)
         update = _update(sync, run)
         if has_loaded:
             # Without Overwrite, `stream_mode="messages"` would emit the history as new output.
