@@ -44,6 +44,15 @@ def stored_blocks(item: Object, text: str) -> Iterator[tuple[Object, str]]:
         yield from zip(as_objects(content), elements(members(text)["content"]), strict=True)
 
 
+def is_plain(entry: Entry) -> bool:
+    """Tell whether an entry is one text of the user or the model, which needs no repair."""
+    text = entry.plain_text()
+    if not entry.native:
+        return text is not None
+    is_string = entry.item.get("content") == text and entry.item.get("role") != "system"
+    return is_string and bool(text and not text.isspace())
+
+
 def repair_native(history: History) -> None:
     """Change the entries of a window so that Anthropic takes their native JSON."""
     follows_user = False

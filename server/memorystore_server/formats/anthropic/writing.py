@@ -25,7 +25,7 @@ from ..jsontext import (
 )
 from ..signatures import is_redacted
 from .reading import PROVIDER
-from .repairs import drop_final_thinking, repair_native, stored_blocks
+from .repairs import drop_final_thinking, is_plain, repair_native, stored_blocks
 
 
 def _relabel(entry: Entry) -> str:
@@ -45,12 +45,15 @@ _CALL_RULES = CallRules(id_syntax=re.compile(r"[a-zA-Z0-9_-]+"), relabel=_relabe
 
 
 def write(history: History) -> str:
-    if history.is_window:
+    # Most windows are plain conversation, and skip the repairs' passes over every entry.
+    needs_repair = history.is_window and not all(map(is_plain, history.entries))
+    if needs_repair:
         repair_native(history)
         put_calls_last(history)
     adapt_calls(history, _CALL_RULES)
-    if history.is_window:
+    if needs_repair:
         drop_final_thinking(history)
+    if history.is_window:
         limit_cache_marks(history)
     syntax = MessageSyntax("assistant", "content", _text_block, _entry_blocks)
     return json_object(system=_system_json(history), messages=write_messages(history, syntax))
@@ -77,6 +80,8 @@ def _entry_blocks(entry: Entry, history: History) -> list[Block]:
         return [
             (ranks.get(as_text(block.get("type")), CONTENT_RANK), text) for block, text in stored
         ]
+    if (text := entry.plain_text()) and not text.isspace():
+        return [(CONTENT_RANK, _text_block(text))]
     blocks = [(0, _result_block(result, history)) for result in entry.results]
     for content in without_blanks(entry.content):
         if block := _content_block(content, entry, history):
