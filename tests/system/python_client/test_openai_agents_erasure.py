@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -170,15 +171,42 @@ async def test_a_resumed_run_does_not_undo_an_erasure(
     assert log() is None
 
 
+async def compact(**request):
+    return SimpleNamespace(output=[ASKS, {"type": "compaction", "encrypted_content": "e"}])
+
+
 async def test_a_compaction_does_not_undo_an_erasure(session, erase, log):
-    async def compact(**request):
+    async def compact_while_erasing(**request):
         await erase()
-        return SimpleNamespace(output=[ASKS, {"type": "compaction", "encrypted_content": "e"}])
+        return await compact()
 
     await session.add_items([ASKS, ANSWERS])
+    # Some versions of the SDK see that the history is gone, and do not try to write.
+    with suppress(errors.NotFoundError):
+        await compacting(session, compact_while_erasing).run_compaction({"force": True})
+    assert log() is None
+
+
+@pytest.mark.parametrize("history", [[ASKS], [ASKS, ANSWERS]], ids=["question", "turn"])
+@pytest.mark.parametrize("step", ["clear_session", "add_items"])
+async def test_the_rollback_of_a_compaction_does_not_undo_an_erasure(
+    session, erase, log, step, history
+):
+    """The SDK clears the session and adds the compaction. If that fails, it adds the history."""
+    original = getattr(session, step)
+
+    async def erase_first(*args):
+        delattr(session, step)
+        await erase()
+        await original(*args)
+
+    await session.add_items(history)
+    setattr(session, step, erase_first)
     with gone():
         await compacting(session, compact).run_compaction({"force": True})
     assert log() is None
+    await run(compacting(session), "Anew")
+    assert log() == ["Anew", "ok"]
 
 
 async def test_the_programs_own_reply_is_refused_until_it_starts_afresh(session, erase, log):

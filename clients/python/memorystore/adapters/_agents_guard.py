@@ -41,6 +41,9 @@ class WriteGuard:
         self._restart = _Restart.NONE
         # What a limited read found in place of the seen conversation. A restart is bound to it.
         self._found: Conversation | None = None
+        # When a compaction is refused, the SDK rolls back: it clears the session and adds the old
+        # history again. That history is erased too, so no write may start afresh before a read.
+        self._expects_rollback = False
 
     def note_read(self, conversation: Conversation, *, limited: bool) -> None:
         """Note what a read found. A run starts with a read, so a read may end the old one's ties.
@@ -48,6 +51,7 @@ class WriteGuard:
         The SDK also makes limited reads in the middle of a run. Such a read was the start of a new
         run only if the last turn was over, or if a user's message is written next.
         """
+        self._expects_rollback = False
         found = _copy(conversation) if conversation.etag else None
         if limited and self._seen and not _is_same(conversation, self._seen):
             self._found = found
@@ -93,6 +97,7 @@ class WriteGuard:
                 return await write(must_exist=True)
         except NotFoundError:
             pass
+        self._expects_rollback |= _has_compaction(items)
         raise NotFoundError(
             "CONVERSATION_NOT_FOUND: the conversation was erased, was deleted or expired after it "
             "was read, so these items are not stored; a new run starts a new conversation",
@@ -102,13 +107,15 @@ class WriteGuard:
 
     def _required(self, items: Items) -> Conversation | None:
         """Return the conversation that the items must go to, or None if they may start one."""
+        if self._expects_rollback:
+            return self._seen
         if not self._is_run and _is_question(items):
             return None
         return self._found if self._may_restart(items) else self._seen
 
     def _may_restart(self, items: Items) -> bool:
         # The SDK's compaction clears the session, and then writes a digest of what it had read.
-        if _answers_earlier_call(items) or any(item.get("type") == "compaction" for item in items):
+        if _answers_earlier_call(items) or _has_compaction(items):
             return False
         if self._restart is _Restart.WITH_USER_MESSAGE:
             return any(item.get("role") == "user" for item in items)
@@ -124,6 +131,10 @@ def _is_question(items: Items) -> bool:
     """Tell whether the items hold a user's message, and nothing that a model or a tool made."""
     roles = {item.get("role") for item in items}
     return "user" in roles and roles <= {"user", "system", "developer"}
+
+
+def _has_compaction(items: Items) -> bool:
+    return any(item.get("type") == "compaction" for item in items)
 
 
 def _is_same(one: Conversation, other: Conversation) -> bool:
