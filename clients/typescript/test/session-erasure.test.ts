@@ -130,6 +130,26 @@ test("the SDK's compaction does not undo an erasure", async () => {
   assert.ok(await isGone());
 });
 
+// The SDK clears the session and adds the compaction. If that fails, it adds the old history.
+for (const step of ["clearSession", "addItems"] as const) {
+  for (const last of ["question", "reply"]) {
+    test(`a compaction's rollback does not undo an erasure before ${step}, after a ${last}`, async (t) => {
+      const { session, erase, isGone, log } = await stored();
+      if (last === "reply") await session.addItems([assistantMessage("a")]);
+      const { mock } = t.mock.method(session, step, async (...args: unknown[]) => {
+        mock.restore();
+        await erase();
+        await Reflect.apply(session[step], session, args);
+      });
+      await refused(compacting(session).runCompaction({ force: true }));
+      assert.ok(await isGone());
+
+      await runAnew(compacting(session));
+      assert.equal(await log(), "new fresh");
+    });
+  }
+}
+
 test("a new run starts afresh, even with the context of an earlier one", async () => {
   const { session, erase, log } = await stored();
   const context = new RunContext();

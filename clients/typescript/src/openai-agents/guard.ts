@@ -27,6 +27,9 @@ export class WriteGuard {
   // Set if the seen conversation may have been given up: this says which writes start afresh, and
   // what they are then bound to.
   #restart: { by: (items: AgentInputItem[]) => boolean; found?: Conversation } | undefined;
+  // When a compaction is refused, the SDK rolls back: it clears the session and adds the old history
+  // again. That history is erased too, so no write may start afresh before a read.
+  #expectsRollback = false;
 
   constructor(
     client: MemoryStoreClient,
@@ -45,6 +48,7 @@ export class WriteGuard {
    * A run never starts with a limited read, so such a read does not give the conversation up.
    */
   noteRead(conversation: Conversation | undefined, { limited }: { limited: boolean }): void {
+    this.#expectsRollback = false;
     const found = conversation?.etag ? conversation : undefined;
     if (this.#seen && !isSame(this.#seen, found)) {
       const by = limited ? (this.#restart?.by ?? hasUserMessage) : () => true;
@@ -85,6 +89,7 @@ export class WriteGuard {
     } catch (error) {
       if (!hasCode(error, Code.NOT_FOUND)) throw error;
     }
+    this.#expectsRollback ||= hasCompaction(items);
     throw new MemoryStoreError(
       "the conversation was erased, was deleted or expired after it was read, so these items are " +
         "not stored; a new run starts a new conversation",
@@ -94,6 +99,7 @@ export class WriteGuard {
 
   /** Returns the conversation that the items must go to, or nothing if they may start one. */
   #required(items: AgentInputItem[]): Conversation | undefined {
+    if (this.#expectsRollback) return this.#seen;
     if (!this.#isRun && isQuestion(items)) return undefined;
     return !continuesRun(items) && this.#restart?.by(items) ? this.#restart.found : this.#seen;
   }
@@ -111,7 +117,11 @@ function isSame({ createTime }: Conversation, other: Conversation | undefined): 
 
 /** Whether this is one of the two writes before which the SDK reads or clears in mid-run. */
 function continuesRun(items: AgentInputItem[]): boolean {
-  return answersEarlierCall(items) || items.some(({ type }) => type === "compaction");
+  return answersEarlierCall(items) || hasCompaction(items);
+}
+
+function hasCompaction(items: AgentInputItem[]): boolean {
+  return items.some(({ type }) => type === "compaction");
 }
 
 function answersEarlierCall([first]: AgentInputItem[]): boolean {
