@@ -4,9 +4,12 @@ import asyncio
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
+from langgraph.types import Command
+
+APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 
 
 class ScriptedModel(BaseChatModel):
@@ -80,3 +83,17 @@ class Agent:
     def saw(self):
         """The texts of the model's last input."""
         return [message.text for message in self.model.seen[-1]]
+
+
+def numbered(count):
+    return [AIMessage(f"{n}!", id=f"a{n}") for n in range(1, count + 1)]
+
+
+def ask(agent, *numbers):
+    for n in numbers:
+        agent.say(HumanMessage(f"{n}?", id=f"u{n}"))
+    return agent.state.config
+
+
+def hidden(agent):
+    return agent.graph.checkpointer.get(agent.config)["channel_values"]["memorystore"]["hidden"]
