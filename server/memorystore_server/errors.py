@@ -24,6 +24,7 @@ class Reason(StrEnum):
     STORAGE_FULL = "STORAGE_FULL"
     OVERLOADED = "OVERLOADED"
     STORAGE_UNAVAILABLE = "STORAGE_UNAVAILABLE"
+    DATA_DAMAGED = "DATA_DAMAGED"
 
 
 class StoreError(Exception):
@@ -49,6 +50,24 @@ class StorageFull(StoreError):
 
     def __init__(self) -> None:
         super().__init__(Reason.STORAGE_FULL, "the database is full; free some space and try again")
+
+
+class DataDamaged(StoreError):
+    """What the database holds of a conversation is incomplete, or cannot be parsed."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            Reason.DATA_DAMAGED,
+            f"the stored conversation is damaged: {cause}; restore it from a backup, or delete it",
+        )
+
+
+class Overloaded(StoreError):
+    """A call was refused before it changed anything, and may be retried after some seconds."""
+
+    def __init__(self, message: str, retry_seconds: float = 0.5) -> None:
+        super().__init__(Reason.OVERLOADED, message)
+        self.retry_seconds = retry_seconds
 
 
 class SetupError(Exception):

@@ -8,9 +8,9 @@ from datetime import datetime
 from cronsim import CronSim, CronSimError
 
 from memorystore_server.background import expiry
+from memorystore_server.background.indexing import index_new_messages
 from memorystore_server.errors import SetupError, StoreError
 from memorystore_server.model.clock import SECOND, microseconds
-from memorystore_server.model.search_terms import terms_of
 from memorystore_server.store.removal import purge
 from memorystore_server.store.store import Store
 
@@ -18,9 +18,6 @@ logger = logging.getLogger(__name__)
 
 _EXPIRY_SWEEP_SECONDS = 60
 _UPKEEP_SECONDS = 1
-# The share of a busy server's time that indexing may take. It can be this small because a search
-# does not depend on it: a search first indexes whatever is still waiting.
-_INDEX_SHARE = 0.02
 
 
 class Scheduler:
@@ -40,7 +37,7 @@ class Scheduler:
             _every(_EXPIRY_SWEEP_SECONDS, self.sweep_expired),
             _every(_UPKEEP_SECONDS, self.apply_retention_if_due),
             _every(_UPKEEP_SECONDS, lambda: purge(store)),
-            _every(_UPKEEP_SECONDS, self._index_new_messages),
+            _every(_UPKEEP_SECONDS, lambda: index_new_messages(store)),
         )
 
     async def sweep_expired(self) -> None:
@@ -51,10 +48,6 @@ class Scheduler:
         if retention and self._store.clock.now() >= self._retention_time:
             self._report("retention", await expiry.sweep_idle(self._store, microseconds(retention)))
             self._retention_time = self._next_retention_time()
-
-    async def _index_new_messages(self) -> None:
-        if index := self._store.engine.text_index:
-            await self._store.throttle.repeat(lambda: index.index_some(terms_of), _INDEX_SHARE)
 
     def _report(self, kind: str, removed: expiry.Removed) -> None:
         if removed.conversations or kind == "retention":

@@ -24,6 +24,7 @@ _CODES = {
     Reason.STORAGE_FULL: StatusCode.RESOURCE_EXHAUSTED,
     Reason.OVERLOADED: StatusCode.RESOURCE_EXHAUSTED,
     Reason.STORAGE_UNAVAILABLE: StatusCode.UNAVAILABLE,
+    Reason.DATA_DAMAGED: StatusCode.DATA_LOSS,
 }
 
 
