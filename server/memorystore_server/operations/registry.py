@@ -6,6 +6,7 @@ from typing import Any
 from memorystore_server.model.access import Caller
 from memorystore_server.operations import (
     conversations,
+    erasure,
     fork,
     listing,
     messages,
@@ -37,6 +38,6 @@ OPERATIONS: dict[str, Operation] = {
     "ListConversations": listing.list_conversations,
     "SearchMessages": search.search_messages,
     "ExportOwner": owners.export_owner,
-    "EraseOwner": owners.erase_owner,
+    "EraseOwner": erasure.erase_owner,
     "GetServerInfo": server_info.get_server_info,
 }
