@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator, Iterable
 from itertools import groupby
 
 from memorystore_server.engines.protocol import Engine, Row, Span
+from memorystore_server.errors import DataDamaged
 from memorystore_server.model.etag import Etag
 from memorystore_server.model.head import Head
-from memorystore_server.model.rows import STARTS_TURN, Entry, entries_of
+from memorystore_server.model.rows import HEADER_BYTES, STARTS_TURN, Entry, entries_of
 from memorystore_server.model.storage_pb2 import HeadData
 
 # Most scans stop after a few rows, so the first read is small and each further one is larger.
@@ -17,6 +18,34 @@ _MOST_READ_BYTES = 4 << 20
 
 class Stale(Exception):
     """The conversation has changed since its head was read. Read the head again and start over."""
+
+
+def check_rows(head: Head, span: Span, rows: list[Row]) -> None:
+    """Raise `DataDamaged` if the rows that a read of `span` gave are not all that `head` counts.
+
+    A database can lose rows and keep their head, as Redis does when it evicts a key. The head does
+    not say where a log's gaps are, but it does say that the oldest and the newest message are
+    stored, and how many sequences between the two are not.
+    """
+    _check_rows(head.floor, head.data.last_sequence, head.data.message_count, span, rows)
+
+
+def _check_rows(floor: int, newest: int, count: int, span: Span, rows: list[Row]) -> None:
+    low, high = max(span.after + 1, floor), min(span.through, newest)
+    if low > high or span.limit <= 0 or span.max_bytes <= 0:
+        return
+    sizes = [len(data) for _, data in rows]
+    if min(sizes, default=HEADER_BYTES) < HEADER_BYTES:
+        raise DataDamaged("a message cannot be parsed")
+    if len(rows) >= span.limit or sum(sizes) >= span.max_bytes:
+        # The read stopped at a limit, so it says nothing about what lies beyond its last row.
+        reached, _ = rows[-1]
+        low, high = (max(low, reached), high) if span.newest_first else (low, min(high, reached))
+    lowest, highest = sorted((rows[0][0], rows[-1][0])) if rows else (high + 1, low - 1)
+    lacks_an_end = low == floor < lowest or highest < high == newest
+    absent_here, absent_in_all = high - low + 1 - len(rows), newest - floor + 1 - count
+    if lacks_an_end or absent_here > absent_in_all:
+        raise DataDamaged("some of its messages are missing")
 
 
 class LogReader:
@@ -30,7 +59,9 @@ class LogReader:
     def __init__(self, engine: Engine, head: Head) -> None:
         self._engine = engine
         self._key = head.key
+        # A draft goes on to change its head, so the reader keeps the numbers that it started with.
         self._seen = head.etag
+        self._count = head.data.message_count
         # Without gaps the sequences are consecutive, so most questions need no read at all.
         self._has_gaps = head.has_gaps
 
@@ -42,6 +73,7 @@ class LogReader:
             or HeadData.FromString(record.data).epoch != self._seen.epoch
         ):
             raise Stale
+        _check_rows(self._seen.floor, self._seen.sequence, self._count, span, rows)
         return rows
 
     async def scan(
