@@ -5,6 +5,7 @@ never quote a stored message or a secret, and callers never get a database drive
 """
 
 from enum import StrEnum
+from typing import Any
 
 
 class Reason(StrEnum):
@@ -33,6 +34,11 @@ class StoreError(Exception):
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # An error is pickled to leave a helper process. By default it would be rebuilt by calling
+        # its class with the message, but each subclass takes other arguments.
+        return Exception.__new__, (type(self), *self.args), self.__dict__
 
 
 class StorageUnavailable(StoreError):

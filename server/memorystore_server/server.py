@@ -68,6 +68,7 @@ class Server:
             _run_in_background(stack, self._credentials.keep_fresh())
             if store.config.otlp_endpoint:
                 self._start_traces(stack, store.config.otlp_endpoint)
+            stack.callback(store.helpers.close)
             await store.engine.open()
             stack.push_async_callback(store.engine.close)
             stack.push_async_callback(store.writes.drain)

@@ -10,6 +10,7 @@ from memorystore_server.model.access import Caller
 from memorystore_server.model.clock import Clock
 from memorystore_server.model.head import Head
 from memorystore_server.model.policy import Policy
+from memorystore_server.store.helpers import Helpers
 from memorystore_server.store.throttle import Throttle
 from memorystore_server.store.watch_notifier import WatchNotifier
 from memorystore_server.store.write_queue import WriteQueue
@@ -29,6 +30,7 @@ class Store:
         # The policy of a conversation that has no settings of its own.
         self.defaults = Policy.default(config)
         self.throttle = Throttle()
+        self.helpers = Helpers()
         self.watchers = WatchNotifier(engine, self.clock)
         self.writes = WriteQueue(engine, config, self.defaults, self.clock)
         self.writes.on_commit.append(lambda draft, _change, _count: self.watchers.wake(draft.key))
@@ -55,3 +57,4 @@ async def opened_store(config: Config) -> AsyncIterator[Store]:
     finally:
         await store.writes.drain()
         await store.engine.close()
+        store.helpers.close()
