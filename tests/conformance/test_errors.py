@@ -145,7 +145,7 @@ def test_the_largest_write_is_stored_whole(chat):
     assert [len(page.messages) for page in chat.pages(page_size=1000)] == [1000] * 10
 
 
-def test_the_limits_are_settings_and_bind_a_fork_too(serve):
+def test_the_limits_are_settings_and_do_not_bind_a_fork(serve):
     api = serve(max_write_messages=4, max_write_bytes=2000, max_metadata_bytes=10)
     long, large = api.chat(*turns(2)), api.chat(user("x" * 1500))
     for message in user("x" * 2000), user("a", metadata={"key": "12345678"}):
@@ -155,10 +155,8 @@ def test_the_limits_are_settings_and_bind_a_fork_too(serve):
         long.replace(*turns(3))
     long.append(user("fifth"))
     large.append(user("x" * 1500))
-    for source, through in (long, 4), (large, 1):
-        with refused("LIMIT_EXCEEDED", "through_sequence"):
-            source.fork()
-        assert len(source.fork(through_sequence=through).log()) == through
+    for source in long, large:
+        assert source.fork().log() == source.log()
 
 
 def test_require_owner(serve):

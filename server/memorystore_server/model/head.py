@@ -2,12 +2,25 @@
 
 from typing import Self
 
+from google.protobuf.message import DecodeError
+
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore_server.engines.protocol import HeadRecord, Key
+from memorystore_server.errors import DataDamaged
 from memorystore_server.model.clock import set_time
 from memorystore_server.model.etag import Etag
 from memorystore_server.model.policy import Policy
 from memorystore_server.model.storage_pb2 import HeadData
+
+
+def data_of(record: HeadRecord) -> HeadData:
+    """Parse a stored head's data. If that is damaged, return data in which nothing is set."""
+    try:
+        data = HeadData.FromString(record.data)
+    except DecodeError:
+        return HeadData()
+    # Every head is written with an epoch, so bytes that lack one have parsed only by chance.
+    return data if data.epoch else HeadData()
 
 
 class Head:
@@ -25,6 +38,9 @@ class Head:
         data.last_sequence = 5    data.issued_sequence = 6    (so the next message gets 7)
 
     Only a `Draft` changes a head.
+
+    If the bytes are damaged, `data` is empty. The record's own fields are enough to list such a
+    conversation, to let it expire and to delete it. All other work calls `check_intact` first.
     """
 
     __slots__ = ("active_time", "data", "floor", "key", "log_id", "owner", "policy")
@@ -37,18 +53,28 @@ class Head:
         self.owner = record.owner
         # When messages were last added. Callers know it as `last_message_time`.
         self.active_time = record.active_time
-        self.data = data = HeadData.FromString(record.data)
+        self.data = data = data_of(record)
         self.policy = (
             defaults.overridden_by(data.settings) if data.HasField("settings") else defaults
         )
+        if record.expire_time and self.is_damaged:
+            self.policy = defaults._replace(ttl=record.expire_time - record.active_time)
 
     @classmethod
     def if_live(cls, record: HeadRecord | None, defaults: Policy, now: int) -> Self | None:
-        """Return None for a conversation that is unknown, or has expired and awaits a sweep."""
+        """Return None for a conversation that is unknown, expired, or an unfinished fork."""
         if record is None:
             return None
         head = cls(record, defaults)
-        return None if 0 < head.expire_time <= now else head
+        return None if head.data.fork_deadline or 0 < head.expire_time <= now else head
+
+    @property
+    def is_damaged(self) -> bool:
+        return not self.data.epoch
+
+    def check_intact(self) -> None:
+        if self.is_damaged:
+            raise DataDamaged("its head cannot be parsed")
 
     @property
     def expire_time(self) -> int:
@@ -82,7 +108,7 @@ class Head:
             self.floor,
             self.owner,
             self.active_time,
-            self.expire_time if has_own_ttl else 0,
+            self.data.fork_deadline or (self.expire_time if has_own_ttl else 0),
             self.data.SerializeToString(),
         )
 

@@ -10,8 +10,11 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
+
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.engines.protocol import Row
+from memorystore_server.errors import DataDamaged
 
 # The bits of `Entry.flags`.
 STARTS_TURN = 1  # A user message that holds no tool result.
@@ -42,7 +45,10 @@ class Entry(NamedTuple):
     body: bytes
 
     def message(self) -> ChatMessage:
-        return ChatMessage.FromString(self.body)
+        try:
+            return ChatMessage.FromString(self.body)
+        except DecodeError:
+            raise DataDamaged("a message cannot be parsed") from None
 
     def row(self) -> Row:
         sequence, flags, tokens, stamp, write_time, body = self
@@ -52,7 +58,10 @@ class Entry(NamedTuple):
 def entries_of(rows: Iterable[Row]) -> list[Entry]:
     # Every window passes through here, and `tuple.__new__` is twice as fast as calling `Entry`.
     unpack, new = _HEADER.unpack_from, tuple.__new__
-    return [new(Entry, (sequence, *unpack(data), data[HEADER_BYTES:])) for sequence, data in rows]
+    try:
+        return [new(Entry, (at, *unpack(data), data[HEADER_BYTES:])) for at, data in rows]
+    except struct.error:
+        raise DataDamaged("a message cannot be parsed") from None
 
 
 def size_of(rows: Iterable[Row]) -> int:

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class HeadData(_message.Message):
-    __slots__ = ("epoch", "revision", "issued_sequence", "last_sequence", "last_stamp", "message_count", "turn_start", "summary_through", "summarized_count", "create_time", "title", "metadata", "settings", "origin", "summary_lease", "import_mark")
+    __slots__ = ("epoch", "revision", "issued_sequence", "last_sequence", "last_stamp", "message_count", "turn_start", "summary_through", "summarized_count", "create_time", "title", "metadata", "settings", "origin", "summary_lease", "import_mark", "fork_deadline")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +32,7 @@ class HeadData(_message.Message):
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_LEASE_FIELD_NUMBER: _ClassVar[int]
     IMPORT_MARK_FIELD_NUMBER: _ClassVar[int]
+    FORK_DEADLINE_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     revision: int
     issued_sequence: int
@@ -48,7 +49,8 @@ class HeadData(_message.Message):
     origin: bytes
     summary_lease: SummaryLease
     import_mark: ImportMark
-    def __init__(self, epoch: _Optional[int] = ..., revision: _Optional[int] = ..., issued_sequence: _Optional[int] = ..., last_sequence: _Optional[int] = ..., last_stamp: _Optional[int] = ..., message_count: _Optional[int] = ..., turn_start: _Optional[int] = ..., summary_through: _Optional[int] = ..., summarized_count: _Optional[int] = ..., create_time: _Optional[int] = ..., title: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., origin: _Optional[bytes] = ..., summary_lease: _Optional[_Union[SummaryLease, _Mapping]] = ..., import_mark: _Optional[_Union[ImportMark, _Mapping]] = ...) -> None: ...
+    fork_deadline: int
+    def __init__(self, epoch: _Optional[int] = ..., revision: _Optional[int] = ..., issued_sequence: _Optional[int] = ..., last_sequence: _Optional[int] = ..., last_stamp: _Optional[int] = ..., message_count: _Optional[int] = ..., turn_start: _Optional[int] = ..., summary_through: _Optional[int] = ..., summarized_count: _Optional[int] = ..., create_time: _Optional[int] = ..., title: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., origin: _Optional[bytes] = ..., summary_lease: _Optional[_Union[SummaryLease, _Mapping]] = ..., import_mark: _Optional[_Union[ImportMark, _Mapping]] = ..., fork_deadline: _Optional[int] = ...) -> None: ...
 
 class SummaryLease(_message.Message):
     __slots__ = ("not_before", "attempts")
@@ -81,6 +83,18 @@ class Slots(_message.Message):
     summary: _conversation_pb2.Summary
     summary_tokens: int
     def __init__(self, system_message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., system_tokens: _Optional[int] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., summary_tokens: _Optional[int] = ...) -> None: ...
+
+class PackedSlots(_message.Message):
+    __slots__ = ("system_message", "system_tokens", "summary", "summary_tokens")
+    SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    system_message: bytes
+    system_tokens: int
+    summary: _conversation_pb2.Summary
+    summary_tokens: int
+    def __init__(self, system_message: _Optional[bytes] = ..., system_tokens: _Optional[int] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., summary_tokens: _Optional[int] = ...) -> None: ...
 
 class Outcome(_message.Message):
     __slots__ = ("fingerprint", "first_sequence", "added_count", "removed_count")

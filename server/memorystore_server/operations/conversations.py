@@ -63,5 +63,5 @@ async def delete_conversation(
         draft.delete()
         return Outcome(removed_count=count)
 
-    outcome = await GuardedWrite(store, caller, request).run(apply, None)
+    outcome = await GuardedWrite(store, caller, request).run(apply, None, accepts_damage=True)
     return api.DeleteConversationResponse(removed_count=outcome.removed_count)

@@ -5,9 +5,11 @@ from collections.abc import Awaitable, Callable
 from hashlib import sha256
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore_server.engines.protocol import Receipt
-from memorystore_server.errors import Reason, StoreError
+from memorystore_server.errors import DataDamaged, Reason, StoreError
 from memorystore_server.model.access import Caller
 from memorystore_server.model.head import describe
 from memorystore_server.model.storage_pb2 import Outcome
@@ -15,13 +17,16 @@ from memorystore_server.model.validation import check_length, check_write_size
 from memorystore_server.store.draft import Draft
 from memorystore_server.store.store import Store
 
+# A larger request is hashed on a thread. Hashing does not hold Python's global lock.
+_INLINE_HASH_BYTES = 256 << 10
+
 
 class GuardedWrite:
     """One write request, on its way to the write queue.
 
     `run` makes three checks against the head that the commit will replace, in this order:
 
-    1. The caller may reach the conversation.
+    1. The caller may reach the conversation, and its head is not damaged.
     2. If the request id has a receipt, this is a retry. It gets the first answer again, and
        nothing is written.
     3. `expected_etag`, if set, is the conversation's etag. This comes last, because the retry of a
@@ -47,14 +52,19 @@ class GuardedWrite:
         content = request.SerializeToString(deterministic=True)
         self.size = len(content)
         check_write_size("the request", self.size, store.config)
-        self._receipt_id = self._fingerprint = b""
+        self._receipt_id = b""
+        self._fingerprint: bytes | asyncio.Future[bytes] = b""
         if request_id := request.request_id:
             check_length("request_id", request_id)
             # The lengths keep the tenant "a" with the id "bc" apart from "ab" with the id "c".
             names = f"{len(key.tenant)}:{key.tenant}{len(key.id)}:{key.id}{request_id}"
             self._receipt_id = sha256(names.encode()).digest()[:16]
             kind = f"{request.DESCRIPTOR.name}:{caller.user or ''}:".encode()
-            self._fingerprint = sha256(kind + content).digest()[:16]
+            if self.size <= _INLINE_HASH_BYTES:
+                self._fingerprint = _fingerprint_of(kind, content)
+            else:
+                loop = asyncio.get_running_loop()
+                self._fingerprint = loop.run_in_executor(None, _fingerprint_of, kind, content)
 
     def run(
         self,
@@ -62,23 +72,24 @@ class GuardedWrite:
         conversation: Conversation | None,
         *,
         shares_commit: bool = False,
+        accepts_damage: bool = False,
     ) -> asyncio.Future[Outcome]:
         """Queue the write. `apply` makes its edits, and is called only if the checks pass.
 
         `conversation`, if given, is filled in with the conversation as it is after the write.
+        With `accepts_damage`, the write also runs on a damaged head, which it can only delete.
         """
 
         async def edit(draft: Draft, receipts: dict[bytes, bytes]) -> Outcome:
-            if draft.live:
-                self._caller.check_may_touch(draft.live.owner)
+            self._check_access(draft, accepts_damage)
             if (receipt := receipts.get(self._receipt_id)) is not None:
-                outcome = self._outcome_of_first_try(receipt)
+                outcome = await self._outcome_of_first_try(receipt)
             else:
                 if self._etag is not None:
                     self._check_etag(draft)
                 outcome = await apply(draft) or Outcome()
                 if self._receipt_id:
-                    outcome.fingerprint = self._fingerprint
+                    outcome.fingerprint = await self._own_fingerprint()
                     # A retry may be waiting in this very batch, so it must find the receipt too.
                     receipts[self._receipt_id] = receipt = outcome.SerializeToString()
                     draft.receipts.append(Receipt(self._receipt_id, receipt, draft.now))
@@ -95,9 +106,42 @@ class GuardedWrite:
             shares_commit=shares_commit,
         )
 
-    def _outcome_of_first_try(self, receipt: bytes) -> Outcome:
-        outcome = Outcome.FromString(receipt)
-        if outcome.fingerprint != self._fingerprint:
+    def is_retry(
+        self, check: Callable[[Draft], None], conversation: Conversation
+    ) -> asyncio.Future[bool]:
+        """Make the first two checks and store nothing, for a write that takes long to prepare.
+
+        For a retry, `conversation` is filled in. Otherwise `check` may refuse the write.
+        """
+
+        async def edit(draft: Draft, receipts: dict[bytes, bytes]) -> bool:
+            self._check_access(draft, accepts_damage=False)
+            if (receipt := receipts.get(self._receipt_id)) is None:
+                check(draft)
+                return False
+            await self._outcome_of_first_try(receipt)
+            conversation.Clear()
+            describe(conversation, self.key, draft.live, self._store.defaults)
+            return True
+
+        return self._store.writes.submit(self.key, edit, receipt_id=self._receipt_id)
+
+    def _check_access(self, draft: Draft, accepts_damage: bool) -> None:
+        if head := draft.live:
+            self._caller.check_may_touch(head.owner)
+            if not accepts_damage:
+                head.check_intact()
+
+    async def _own_fingerprint(self) -> bytes:
+        fingerprint = self._fingerprint
+        return fingerprint if isinstance(fingerprint, bytes) else await fingerprint
+
+    async def _outcome_of_first_try(self, receipt: bytes) -> Outcome:
+        try:
+            outcome = Outcome.FromString(receipt)
+        except DecodeError:
+            raise DataDamaged("the record of this request_id cannot be parsed") from None
+        if outcome.fingerprint != await self._own_fingerprint():
             raise StoreError(
                 Reason.REQUEST_ID_REUSED,
                 "request_id was used for another write to this conversation; give each its own",
@@ -110,3 +154,9 @@ class GuardedWrite:
                 Reason.ETAG_MISMATCH,
                 "expected_etag is not the conversation's etag; read it again and decide anew",
             )
+
+
+def _fingerprint_of(kind: bytes, content: bytes) -> bytes:
+    digest = sha256(kind)
+    digest.update(content)
+    return digest.digest()[:16]

@@ -1,25 +1,38 @@
 """A write in preparation: edits to one conversation, collected into one `Change` for the engine."""
 
+import asyncio
 import random
+from bisect import bisect_left
 from collections.abc import AsyncIterator, Iterable, Sequence
 
 from memorystore.v1.conversation_pb2 import Settings, Summary
 from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
 from memorystore_server.config import Config
-from memorystore_server.engines.protocol import Change, Engine, HeadRecord, Key, Receipt
+from memorystore_server.engines.protocol import (
+    MAX_SEQUENCE,
+    Change,
+    Engine,
+    HeadRecord,
+    Key,
+    Receipt,
+    Row,
+)
 from memorystore_server.errors import Reason, StoreError
-from memorystore_server.formats import estimate_text_tokens
 from memorystore_server.model.admission import Admitted
 from memorystore_server.model.etag import LABEL_BITS
-from memorystore_server.model.head import Head
+from memorystore_server.model.head import Head, data_of
 from memorystore_server.model.policy import Policy
-from memorystore_server.model.rows import STARTS_TURN, Entry
-from memorystore_server.model.storage_pb2 import HeadData, Slots
+from memorystore_server.model.rows import STARTS_TURN, Entry, entries_of
+from memorystore_server.model.slots import parse_slots
+from memorystore_server.model.storage_pb2 import HeadData, PackedSlots
 from memorystore_server.store.log_reader import LogReader, Stale
 
 # When a trim or a deletion removes more rows than this, the commit only marks them as dead, and a
 # background purge deletes them. So no commit takes long.
 _MOST_ROWS_ERASED = 100
+# Work on many messages lets other tasks run after each slice of this many, or of this size.
+_SLICE_MESSAGES = 256
+_SLICE_BYTES = 256 << 10
 # A program that embeds the server may call `random.seed`, and ids would then repeat from run to
 # run. So they come from a generator of their own.
 _random_bits = random.Random().getrandbits
@@ -58,9 +71,9 @@ class Draft:
         self._head = Head.if_live(before, defaults, now)
         self._stored_log = LogReader(engine, self._head) if self._head else None
         self._is_changed = False
-        self._slots: Slots | None = None
-        self._added: list[Entry] = []
-        self._edited: list[Entry] = []
+        self._slots: PackedSlots | None = None
+        self._added: list[Row] = []
+        self._edited: list[Row] = []
         # Ranges of sequences to delete, each with both ends included.
         self._erased: list[tuple[int, int]] = []
 
@@ -87,6 +100,7 @@ class Draft:
         A visible change gives the conversation a new etag. The server's own bookkeeping, such as a
         summary's lease, is not visible, so that it fails nobody's `expected_etag`.
         """
+        self.head.check_intact()
         self._is_changed = True
         if visibly:
             self.head.data.revision = _random_bits(64) | 1  # Never 0; see `Etag.revision`.
@@ -108,9 +122,19 @@ class Draft:
             expire_time=0,
             data=HeadData(epoch=_random_bits(64), create_time=self.now).SerializeToString(),
         )
-        self._head, self._stored_log, self._slots = Head(record, self._defaults), None, Slots()
+        self._head, self._stored_log = Head(record, self._defaults), None
+        self._slots = PackedSlots()
         self.mark_changed()
         return self._head
+
+    def resume_fork(self, log_id: bytes) -> bool:
+        """Go on with the unfinished fork that has this log id. Return False if it is not stored."""
+        before = self.before
+        if before is None or before.log != log_id or self._head is not None:
+            return False
+        if (head := Head(before, self._defaults)).data.fork_deadline:
+            self._head = head
+        return self._head is not None
 
     def delete(self) -> None:
         self._head = None
@@ -136,13 +160,13 @@ class Draft:
 
     # The slots
 
-    async def slots(self) -> Slots:
+    async def slots(self) -> PackedSlots:
         """Return the slots. Most writes do not need them, so they are read on first use."""
         if self._slots is None:
             reading = await self._engine.read(self.key, slots=True)
             if reading.head != self.before:
                 raise Stale
-            self._slots = Slots.FromString(reading.slots)
+            self._slots = parse_slots(PackedSlots, reading.slots)
         return self._slots
 
     async def is_blank(self) -> bool:
@@ -154,7 +178,7 @@ class Draft:
 
     async def set_system_message(self, message: ChatMessage, tokens: int) -> None:
         slots = await self.slots()
-        slots.system_message.CopyFrom(message)
+        slots.system_message = message.SerializeToString()
         slots.system_tokens = tokens
         self.mark_changed()
 
@@ -165,11 +189,11 @@ class Draft:
             slots.system_tokens = 0
             self.mark_changed()
 
-    async def set_summary(self, summary: Summary, summarized_count: int) -> None:
+    async def set_summary(self, summary: Summary, tokens: int, summarized_count: int) -> None:
         """Store a summary, which stands for `summarized_count` of the stored messages."""
         slots, data = await self.slots(), self.head.data
         slots.summary.CopyFrom(summary)
-        slots.summary_tokens = estimate_text_tokens(summary.text)
+        slots.summary_tokens = tokens
         data.summary_through, data.summarized_count = summary.through_sequence, summarized_count
         self.mark_changed()
 
@@ -181,7 +205,7 @@ class Draft:
             slots.summary_tokens = data.summary_through = data.summarized_count = 0
             self.mark_changed()
 
-    def replace_slots(self, slots: Slots, summarized_count: int) -> None:
+    def replace_slots(self, slots: PackedSlots, summarized_count: int) -> None:
         """Replace all slots at once, with their token counts, as a fork or an import does."""
         data = self.head.data
         self._slots = slots
@@ -195,14 +219,21 @@ class Draft:
         """Add messages, and return their sequences. A system message fills its slot instead."""
         head, now, stamp = self.head, self.now, _random_bits(32)
         first = sequence = head.data.issued_sequence + 1
-        entries = []
+        entries: list[Entry] = []
+        count = size = 0
         for admitted in messages:
+            if count == _SLICE_MESSAGES or size >= _SLICE_BYTES:
+                self.add_entries(entries)
+                entries, count, size = [], 0, 0
+                await asyncio.sleep(0)
+            count += 1
             if admitted.message.role == ROLE_SYSTEM:
                 await self.set_system_message(admitted.placed(0, now), admitted.tokens)
             else:
                 body = admitted.placed(sequence, now).SerializeToString()
                 entries.append(Entry(sequence, admitted.flags, admitted.tokens, stamp, now, body))
                 sequence += 1
+                size += len(body)
         self.add_entries(entries)
         head.active_time = max(head.active_time, now)
         self.mark_changed()
@@ -223,7 +254,7 @@ class Draft:
             if entry.flags & STARTS_TURN:
                 data.turn_start = entry.sequence
                 break
-        self._added += entries
+        self._added += [entry.row() for entry in entries]
 
     def skip_sequences_through(self, sequence: int) -> None:
         """Have the next message come after `sequence`, as if all up to it had been given out."""
@@ -231,6 +262,9 @@ class Draft:
         head.data.issued_sequence = max(head.data.issued_sequence, sequence)
         if not head.data.message_count:
             head.floor = head.data.issued_sequence + 1
+
+    def _added_from(self, floor: int) -> list[Row]:
+        return self._added[bisect_left(self._added, (floor, b"")) :]
 
     # Removing from the log, and editing it
 
@@ -244,9 +278,10 @@ class Draft:
             last = self._erased[0][0] - 1 if self._erased else self.head.data.last_sequence
             async for entry in self._stored_log.scan(floor - 1, last):
                 yield entry
-        for entry in self._added:
-            if entry.sequence >= floor:
-                yield entry
+        for count, row in enumerate(self._added_from(floor), 1):
+            yield entries_of([row])[0]
+            if not count % _SLICE_MESSAGES:
+                await asyncio.sleep(0)
 
     def drop_oldest(self, count: int, first_kept: int | None) -> None:
         """Remove the oldest `count` messages, by raising the floor to the sequence `first_kept`.
@@ -294,14 +329,14 @@ class Draft:
                 head.floor = entry.sequence
                 break
         # The rows below the new floor need not be listed, because `change` deletes them.
-        self._erased += [(at, at) for at in sequences if at > head.floor]
+        self._erased += _ranges_of(sequences[bisect_left(sequences, head.floor) :])
         await self._find_newest(head.data.last_sequence, removed)
 
     async def edit(self, entry: Entry) -> None:
         """Replace the stored message that has this entry's sequence."""
         data = self.head.data
         await self.mark_rewritten(entry.sequence)
-        self._edited.append(entry)
+        self._edited.append(entry.row())
         if entry.flags & STARTS_TURN:
             data.turn_start = max(data.turn_start, entry.sequence)
         elif data.turn_start == entry.sequence:
@@ -311,16 +346,16 @@ class Draft:
         """Like `edit`, for a message whose content stays as it was. The summary is kept."""
         self.head.data.epoch ^= _random_bits(LABEL_BITS) or 1
         self.mark_changed()
-        self._edited.append(entry)
+        self._edited.append(entry.row())
 
     async def mark_rewritten(self, first_touched: int) -> None:
         """Start a new epoch, because the log changes from the sequence `first_touched` on.
 
         A summary that covers a changed message could still quote it, so that summary is dropped.
         """
+        self.mark_changed()
         data = self.head.data
         data.epoch = _random_bits(64)
-        self.mark_changed()
         if first_touched <= data.summary_through:
             await self.drop_summary()
 
@@ -354,13 +389,15 @@ class Draft:
         change = Change(self.key, before, after, erased=self._erased, receipts=self.receipts)
         if after:
             # A message that was added and then trimmed by the same draft is never stored.
-            change.added = [entry.row() for entry in self._added if entry.sequence >= after.floor]
-            change.edited = [entry.row() for entry in self._edited]
+            change.added = self._added_from(after.floor)
+            change.edited = self._edited
             change.slots = None if self._slots is None else self._slots.SerializeToString()
         if before and (not after or after.log != before.log or after.floor != before.floor):
             # Old rows have died: all of them if the conversation was deleted or created anew, and
             # otherwise those below the new floor.
-            dead_through = HeadData.FromString(before.data).last_sequence
+            # A damaged head does not say where its log ends.
+            old = data_of(before)
+            dead_through = old.last_sequence if old.epoch else MAX_SEQUENCE
             if after and after.log == before.log:
                 dead_through = min(dead_through, after.floor - 1)
             if dead_through - before.floor >= _MOST_ROWS_ERASED:
@@ -368,3 +405,14 @@ class Draft:
             elif dead_through >= before.floor:
                 self._erased.append((before.floor, dead_through))
         return change
+
+
+def _ranges_of(sequences: Iterable[int]) -> list[tuple[int, int]]:
+    """Join ascending sequences that are consecutive. So 2, 3, 4, 7 gives (2, 4) and (7, 7)."""
+    ranges: list[tuple[int, int]] = []
+    for at in sequences:
+        if ranges and ranges[-1][1] == at - 1:
+            ranges[-1] = ranges[-1][0], at
+        else:
+            ranges.append((at, at))
+    return ranges

@@ -1,19 +1,20 @@
 """Reading a log in several steps, while others may be writing to it."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 from itertools import groupby
+from typing import Self
 
 from memorystore_server.engines.protocol import Engine, Row, Span
 from memorystore_server.errors import DataDamaged
 from memorystore_server.model.etag import Etag
-from memorystore_server.model.head import Head
+from memorystore_server.model.head import Head, data_of
 from memorystore_server.model.rows import HEADER_BYTES, STARTS_TURN, Entry, entries_of
-from memorystore_server.model.storage_pb2 import HeadData
 
 # Most scans stop after a few rows, so the first read is small and each further one is larger.
 _FIRST_READ_ROWS = 8
 _MOST_READ_ROWS = 1024
-_MOST_READ_BYTES = 4 << 20
+_MOST_READ_BYTES = 1 << 20
 
 
 class Stale(Exception):
@@ -45,15 +46,20 @@ def _check_rows(floor: int, newest: int, count: int, span: Span, rows: list[Row]
     lacks_an_end = low == floor < lowest or highest < high == newest
     absent_here, absent_in_all = high - low + 1 - len(rows), newest - floor + 1 - count
     if lacks_an_end or absent_here > absent_in_all:
-        raise DataDamaged("some of its messages are missing")
+        raise _rows_missing()
+
+
+def _rows_missing() -> DataDamaged:
+    return DataDamaged("some of its messages are missing")
 
 
 class LogReader:
     """Reads a conversation's log as it was when `head` was read.
 
     An engine offers no transaction that spans several reads. So each read also fetches the current
-    head, and raises `Stale` if the log was rewritten or trimmed in the meantime. Appends do no
-    harm, because the reader stops at the newest message that `head` knew of.
+    head, and raises `Stale` if the log was rewritten in the meantime, or if rows that the read asks
+    for were trimmed. Appends do no harm, because the reader stops at the newest message that `head`
+    knew of. If rows are missing for any other reason, it raises `DataDamaged`.
     """
 
     def __init__(self, engine: Engine, head: Head) -> None:
@@ -67,33 +73,36 @@ class LogReader:
 
     async def read(self, span: Span) -> list[Row]:
         record, rows, _, _ = await self._engine.read(self._key, span)
-        if (
-            record is None
-            or record.floor != self._seen.floor
-            or HeadData.FromString(record.data).epoch != self._seen.epoch
-        ):
+        if record is None:
             raise Stale
-        _check_rows(self._seen.floor, self._seen.sequence, self._count, span, rows)
+        seen, data = self._seen, data_of(record)
+        is_trimmed = record.floor > max(span.after + 1, seen.floor)
+        # A restore from backup keeps the epoch, but takes the log back to an earlier state.
+        is_restored = record.floor < seen.floor or data.issued_sequence < seen.sequence
+        if data.epoch != seen.epoch or is_trimmed or is_restored:
+            raise Stale
+        _check_rows(seen.floor, seen.sequence, self._count, span, rows)
         return rows
+
+    def pages(self, span: Span, *, first: list[Row] | None = None, most_rows: int = 0) -> "Pages":
+        """Return all rows of a span, in pages that each keep to the span's limits.
+
+        `first` is the first page, if the caller has read it together with the head. With
+        `most_rows`, the limit on rows grows from page to page, up to that number.
+        """
+        floor, newest = self._seen.floor, self._seen.sequence
+        span = span._replace(after=max(span.after, floor - 1), through=min(span.through, newest))
+        gap_count = newest - floor + 1 - self._count
+        return Pages(self, span, first, max(most_rows, span.limit), gap_count)
 
     async def scan(
         self, after: int, through: int, *, newest_first: bool = False
     ) -> AsyncIterator[Entry]:
         """Yield the entries with `after < sequence <= through`, reading them as they are needed."""
-        after, through = max(after, self._seen.floor - 1), min(through, self._seen.sequence)
-        limit = _FIRST_READ_ROWS
-        while after < through:
-            rows = await self.read(Span(after, through, limit, _MOST_READ_BYTES, newest_first))
-            if not rows:
-                return
-            entries = entries_of(rows)
-            for entry in entries:
+        span = Span(after, through, _FIRST_READ_ROWS, _MOST_READ_BYTES, newest_first)
+        async for rows in self.pages(span, most_rows=_MOST_READ_ROWS):
+            for entry in entries_of(rows):
                 yield entry
-            if newest_first:
-                through = entries[-1].sequence - 1
-            else:
-                after = entries[-1].sequence
-            limit = min(limit * 4, _MOST_READ_ROWS)
 
     async def get(self, sequence: int) -> Entry | None:
         found = [entry async for entry in self.scan(sequence - 1, sequence)]
@@ -114,8 +123,10 @@ class LogReader:
         # Sequences that lie close together are checked by one scan, and the rest is skipped.
         for _, group in groupby(sorted(wanted), lambda at: at // _MOST_READ_ROWS):
             near = list(group)
-            found += [entry.sequence async for entry in self.scan(near[0] - 1, near[-1])]
-        return [at for at in found if at in wanted]
+            entries = self.scan(near[0] - 1, near[-1])
+            found += [entry.sequence async for entry in entries if entry.sequence in wanted]
+            await asyncio.sleep(0)
+        return found
 
     async def count(self, after: int, through: int) -> int:
         """Count the messages with `after < sequence <= through`."""
@@ -136,7 +147,7 @@ class LogReader:
         async for entry in self.scan(0, self._seen.sequence, newest_first=newest_first):
             if (index := index - 1) < 0:
                 return entry.sequence
-        raise Stale
+        raise _rows_missing()
 
     async def grew_from(self, etag: Etag, *, labels_may_differ: bool = False) -> bool:
         """Tell whether the log was only appended to and trimmed since it had an earlier etag."""
@@ -154,3 +165,45 @@ class LogReader:
             return etag.stamp == seen.stamp
         entry = await self.get(etag.sequence)
         return entry is not None and entry.stamp == etag.stamp
+
+
+class Pages:
+    """An iterator over a span of a log, one read at a time. `LogReader.pages` makes it."""
+
+    def __init__(
+        self, log: LogReader, span: Span, first: list[Row] | None, most_rows: int, gap_count: int
+    ) -> None:
+        self._log = log
+        self._unread = span
+        self._first = first
+        self._most_rows = most_rows
+        # How many more sequences may turn out to have no row, before rows must have been lost.
+        self._gaps_left = gap_count
+        self._has_begun = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> list[Row]:
+        after, through, limit, max_bytes, newest_first = span = self._unread
+        if after >= through:
+            raise StopAsyncIteration
+        if self._has_begun:
+            await asyncio.sleep(0)  # An engine may answer without ever letting other tasks run.
+        rows = self._first or await self._log.read(span)
+        self._first, self._has_begun = None, True
+        if not rows:
+            after = through
+        elif newest_first:
+            through = rows[-1][0] - 1
+        else:
+            after = rows[-1][0]
+        passed = (after - span.after) + (span.through - through)
+        self._gaps_left -= passed - len(rows)
+        if self._gaps_left < 0:
+            raise _rows_missing()
+        limit = min(limit * 4, self._most_rows)
+        self._unread = Span(after, through, limit, max_bytes, newest_first)
+        if not rows:
+            raise StopAsyncIteration
+        return rows

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from memorystore_server.config import Config
 from memorystore_server.engines.protocol import Change, Engine, HeadRecord, Key
-from memorystore_server.errors import Reason, StoreError
+from memorystore_server.errors import Overloaded, Reason, StoreError
 from memorystore_server.model.clock import Clock
 from memorystore_server.model.policy import Policy
 from memorystore_server.store.draft import Draft
@@ -96,7 +96,7 @@ class WriteQueue:
         Cancelling the future withdraws a write that still waits, but never interrupts a commit.
         """
         if self._queued_bytes + size > _QUEUED_BYTES_FACTOR * self._config.max_write_bytes:
-            raise StoreError(Reason.OVERLOADED, "too many writes are waiting; try again later")
+            raise Overloaded("too many writes are waiting; try again later")
         loop = asyncio.get_running_loop()
         write = _Write(edit, receipt_id, size, shares_commit, loop.create_future())
         self._queued_bytes += size
@@ -185,8 +185,8 @@ class WriteQueue:
                     # The cached head may be stale, or this may be the retry of a write that
                     # succeeded. Read again before returning the error.
                     raise Stale from None
-                if len(batch) == 1:
-                    raise  # A lone write may have edited the draft first, so commit nothing.
+                if len(batch) == 1 or error.reason is Reason.DATA_DAMAGED:
+                    raise  # Such a write may have edited the draft first, so commit nothing.
                 results.append(error)
         if change := draft.change():
             if not await self._engine.commit(change):

@@ -18,6 +18,8 @@ from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.engines.protocol import Key
 from memorystore_server.errors import Reason, StoreError
 from memorystore_server.model.rows import Entry
+from memorystore_server.model.slots import parse_slots
+from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.store.bulk.heading import Heading, create_from, write_heading
 from memorystore_server.store.draft import Draft
 
@@ -100,6 +102,7 @@ class Chunk:
             if self.start:
                 raise _refusal("it was deleted or expired during the import")
             return self.entries
+        head.check_intact()
         mark, heading_digest = head.data.import_mark, self.conversation.heading_digest
         owner = self.conversation.heading.conversation.owner
         if owner and head.owner not in ("", owner):
@@ -135,7 +138,7 @@ class Chunk:
         if heading.conversation.owner and not draft.head.owner:
             return False
         if self.is_last and heading.slots.HasField("system_message"):
-            stored = (await draft.slots()).system_message
+            stored = parse_slots(Slots, (await draft.slots()).SerializeToString()).system_message
             if _without_time(stored) != _without_time(heading.slots.system_message):
                 return False
         if not self.entries:

@@ -16,7 +16,7 @@ from memorystore_server.errors import invalid
 from memorystore_server.model import validation
 from memorystore_server.model.clock import set_time
 from memorystore_server.model.head import Head
-from memorystore_server.model.storage_pb2 import HeadData, Slots
+from memorystore_server.model.storage_pb2 import HeadData, PackedSlots, Slots
 from memorystore_server.store.draft import Draft
 
 Target = TypeVar("Target", HeadData, Conversation)
@@ -31,7 +31,7 @@ DERIVED_FIELDS = frozenset(
 )
 # The fields that are not exported, because they mean something only in the database that has them.
 LOCAL_FIELDS = frozenset(
-    {"epoch", "revision", "last_stamp", "origin", "summary_lease", "import_mark"}
+    {"epoch", "revision", "last_stamp", "origin", "summary_lease", "import_mark", "fork_deadline"}
 )
 # The fields that are exported, but in another form, by the functions below.
 _CONVERTED_FIELDS = frozenset({"create_time", "issued_sequence", "settings"})
@@ -84,8 +84,7 @@ def write_heading(draft: Draft, heading: Heading, summarized_count: int | None) 
     draft.claim(heading.conversation.owner)
     draft.set_settings(heading.conversation.settings)
     _copy_fields(heading.conversation, draft.head.data)
-    slots = Slots()
-    slots.CopyFrom(heading.slots)
+    slots = PackedSlots.FromString(heading.slots.SerializeToString())
     if summarized_count is None:
         slots.ClearField("summary")
         slots.summary_tokens = 0

@@ -1,8 +1,8 @@
 """Reading whole conversations out of a store, while servers go on writing to it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import closing
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from typing import Any
 
@@ -11,10 +11,13 @@ import apsw
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server.config import Config
 from memorystore_server.engines.protocol import MAX_SEQUENCE, Engine, Key, Reading, Row, Span
-from memorystore_server.model.head import Head
-from memorystore_server.model.rows import HEADER_BYTES
-from memorystore_server.model.storage_pb2 import HeadData, Slots
+from memorystore_server.errors import DataDamaged, SetupError
+from memorystore_server.model.head import Head, data_of
+from memorystore_server.model.rows import entries_of
+from memorystore_server.model.slots import check_slots, parse_slots
+from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.store.bulk.heading import Heading, heading_of
+from memorystore_server.store.log_reader import LogReader, Stale, check_rows
 from memorystore_server.store.removal import heads_oldest_first
 from memorystore_server.store.store import Store
 
@@ -63,6 +66,7 @@ class BulkReader:
         """Yield each conversation's heading and messages, the least recently active first.
 
         A conversation's messages can be iterated only until the next conversation is asked for.
+        A damaged conversation raises `SetupError`, so that no export lacks one in silence.
         """
         with closing(apsw.Connection("")) as scratch:
             scratch.execute(
@@ -73,10 +77,13 @@ class BulkReader:
             await self._list_keys(tenants, owner, scratch)
             listed = scratch.execute("SELECT tenant, id FROM keys ORDER BY rowid")
             while keys := [Key(str(t), str(i)) for t, i in islice(listed, _READS_AT_ONCE)]:
-                for reading in await asyncio.gather(*map(self._read_start, keys)):
-                    if whole := await self._read_rest(reading, owner, scratch):
+                readings = await asyncio.gather(*map(self._read_start, keys))
+                for key, reading in zip(keys, readings, strict=True):
+                    with _naming_damage(key):
+                        whole = await self._read_rest(reading, owner, scratch)
+                    if whole:
                         heading, rows = whole
-                        yield heading, (ChatMessage.FromString(d[HEADER_BYTES:]) for _, d in rows)
+                        yield heading, _messages_of(key, rows)
 
     async def _list_keys(
         self, tenants: list[str], owner: str | None, scratch: apsw.Connection
@@ -88,7 +95,7 @@ class BulkReader:
         """
         for tenant in tenants:
             async for record in heads_oldest_first(self._store, tenant, owner):
-                count = HeadData.FromString(record.data).message_count
+                count = data_of(record).message_count
                 scratch.execute("REPLACE INTO keys VALUES (?, ?, ?)", (*record.key, count))
         self.message_count = scratch.execute("SELECT coalesce(sum(count), 0) FROM keys").get
 
@@ -100,12 +107,15 @@ class BulkReader:
     ) -> tuple[Heading, Iterable[Row]] | None:
         """Return a conversation's heading and all its rows, or None if it is not to be exported."""
         for _ in range(_ATTEMPTS):
-            head = self._store.live_head(reading.head)
-            if reading.head and head is None:
+            head = Head.if_live(reading.head, self._store.defaults, self._store.clock.now())
+            if reading.head and head is None and not data_of(reading.head).fork_deadline:
                 self.expired_count += 1
             if head is None or owner not in (None, head.owner):
                 return None
-            heading = heading_of(head, Slots.FromString(reading.slots))
+            head.check_intact()
+            check_rows(head, _FIRST_SPAN, reading.rows)
+            check_slots(head, slots := parse_slots(Slots, reading.slots))
+            heading = heading_of(head, slots)
             if len(reading.rows) == head.data.message_count:
                 return heading, reading.rows
             if await self._copy_log(head, reading.rows, scratch):
@@ -120,16 +130,25 @@ class BulkReader:
         Return False if the log was rewritten meanwhile, or trimmed past the rows copied so far.
         """
         scratch.execute("DELETE FROM log")
-        last = head.data.last_sequence
-        while rows:
-            scratch.executemany("INSERT INTO log VALUES (?, ?)", rows)
-            after, _ = rows[-1]
-            if after >= last:
-                return True
-            span = Span(after, last, _LATER_ROWS, _LATER_BYTES)
-            record, rows, _, _ = await self._store.engine.read(head.key, span)
-            if not record or HeadData.FromString(record.data).epoch != head.data.epoch:
-                return False
-            if record.floor > after + 1:
-                return False
-        return False
+        span = Span(0, MAX_SEQUENCE, _LATER_ROWS, _LATER_BYTES)
+        try:
+            async for page in LogReader(self._store.engine, head).pages(span, first=rows):
+                scratch.executemany("INSERT INTO log VALUES (?, ?)", page)
+        except Stale:
+            return False
+        return True
+
+
+def _messages_of(key: Key, rows: Iterable[Row]) -> Iterator[ChatMessage]:
+    with _naming_damage(key):
+        for row in rows:
+            yield entries_of([row])[0].message()
+
+
+@contextmanager
+def _naming_damage(key: Key) -> Iterator[None]:
+    """Tell the operator which conversation is damaged. A caller of an RPC knows that already."""
+    try:
+        yield
+    except DataDamaged as error:
+        raise SetupError(f"cannot read {key.id!a} of the tenant {key.tenant!a}: {error}") from None
