@@ -113,11 +113,21 @@ class Config:
     # Limits
     max_write_bytes: int = _setting(12 << 20, "The largest write.", least=1024)
     max_write_messages: int = _setting(10_000, "The most messages in a write.", least=1)
+    max_write_parts: int = _setting(
+        250_000, "The most parts, messages and other list or map entries in a request.", least=1
+    )
     max_metadata_bytes: int = _setting(
         64 << 10, "The most metadata of a message or a conversation.", least=0
     )
     max_calls: int = _setting(2000, "The most calls in progress in one process.", least=1)
     max_streams: int = _setting(10_000, "The most watches and exports of one process.", least=1)
+    max_memory_mb: int = _setting(512, "The memory budget of one process, in MiB.", least=320)
+
+    # Quotas, which each process counts by itself
+    tenant_calls_per_second: int | None = _setting(None, "The rate of each tenant.", least=1)
+    tenant_max_streams: int | None = _setting(None, "The open streams of each tenant.", least=1)
+    user_calls_per_second: int | None = _setting(None, "The rate of each end user.", least=1)
+    user_max_streams: int | None = _setting(None, "The open streams of each end user.", least=1)
 
     # Operation
     poll_interval: timedelta = _setting(

@@ -54,6 +54,14 @@ def check_message_count(field: str, count: int, config: Config) -> None:
         )
 
 
+def check_entry_count(count: int, most: int) -> None:
+    if count > most:
+        raise too_large(
+            f"the request is above the limit of {most} parts, messages and other entries; "
+            "join small parts, write less at a time, or raise --max-write-parts"
+        )
+
+
 def check_write_size(field: str, size: int, config: Config) -> None:
     if size > config.max_write_bytes:
         raise too_large(

@@ -11,6 +11,7 @@ from memorystore_server.model.head import describe
 from memorystore_server.model.rows import size_of
 from memorystore_server.model.validation import check_at_least, check_format
 from memorystore_server.operations.pages import (
+    DEFAULT_PAGE_SIZE,
     PAGE_BYTES,
     PageTokens,
     fill_page,
@@ -18,9 +19,14 @@ from memorystore_server.operations.pages import (
     page_size,
 )
 from memorystore_server.store.store import Store
+from memorystore_server.store.views import View, run_on_view
 
 # What protobuf adds, at most, around each element of a repeated field.
 _FRAMING_BYTES = 8
+# A page of the default size takes one read. A head may hold 100 KiB, so no read fetches more.
+_HEADS_PER_READ = DEFAULT_PAGE_SIZE + 1
+# Other calls get to run before each head that is larger than this.
+_SMALL_HEAD_BYTES = 2 << 10
 
 
 class _LogCursor(NamedTuple):
@@ -37,10 +43,12 @@ _LOG_CURSOR_LAYOUT = "<16sQQ"
 _POSITION_LAYOUT = "<q16s"
 
 
-async def list_messages(
-    store: Store, caller: Caller, request: api.ListMessagesRequest
-) -> api.ListMessagesResponse:
-    key = caller.key(request.conversation_id)
+async def list_messages(store: Store, caller: Caller, request: api.ListMessagesRequest) -> bytes:
+    return await run_on_view(store, caller, _page_of_messages, request)
+
+
+async def _page_of_messages(view: View, request: api.ListMessagesRequest) -> bytes:
+    key = view.caller.key(request.conversation_id)
     check_at_least("after_sequence", request.after_sequence, 0)
     check_format("format", request.format)
     size, newest_first = page_size(request.page_size), request.newest_first
@@ -52,16 +60,15 @@ async def list_messages(
     after, through = min(cursor.after, MAX_SEQUENCE), min(cursor.through, MAX_SEQUENCE)
     # Reading one row more than the page holds shows whether another page follows.
     span = Span(after, through, size + 1, PAGE_BYTES, newest_first)
-    record, rows, slots, _ = await store.engine.read(key, span, slots=cursor.log_id is None)
-    head = store.visible_head(caller, record)
+    head, (_, rows, slots, _) = await view.read(key, span, slots=cursor.log_id is None)
     response = api.ListMessagesResponse()
-    describe(response.conversation, key, head, store.defaults)
+    describe(response.conversation, key, head, view.defaults)
     if head is None or cursor.log_id not in (None, head.log_id):
         rows, slots = [], b""
     fill_slots(response, slots)
     fill_page(response, rows[:size], may_be_empty=bool(slots))
     if request.format:
-        await asyncio.to_thread(_render, response, request.format, newest_first)
+        _render(response, request.format, newest_first)
 
     if taken := len(response.messages):
         last, _ = rows[taken - 1]
@@ -69,7 +76,7 @@ async def list_messages(
     may_have_more = taken < len(rows) or size_of(rows) >= PAGE_BYTES
     if head and may_have_more and max(after + 1, head.floor) <= min(through, head.etag.sequence):
         response.next_page_token = tokens.make(*_LogCursor(head.log_id, after, through))
-    return response
+    return response.SerializeToString()
 
 
 def _render(page: api.ListMessagesResponse, format: str, newest_first: bool) -> None:
@@ -91,12 +98,15 @@ async def list_conversations(
     after = Position(*tokens.read(request.page_token)) if request.page_token else None
     response = api.ListConversationsResponse()
     room = PAGE_BYTES
-    # Expired conversations are skipped, so it may take several reads to fill a page.
+    limit = min(size + 1, _HEADS_PER_READ)
+    # Expired conversations are skipped, so even a short page may take several reads.
     while True:
         records = await store.engine.list_heads(
-            caller.tenant, owner or None, after=after, newest_first=True, limit=size + 1
+            caller.tenant, owner or None, after=after, newest_first=True, limit=limit
         )
         for record in records:
+            if len(record.data) > _SMALL_HEAD_BYTES:
+                await asyncio.sleep(0)
             if head := store.visible_head(caller, record):
                 describe(added := response.conversations.add(), record.key, head, store.defaults)
                 room -= added.ByteSize() + _FRAMING_BYTES
@@ -106,5 +116,6 @@ async def list_conversations(
                     response.next_page_token = tokens.make(*after)
                     return response
             after = Position(record.active_time, record.log)
-        if len(records) <= size:
+        if len(records) < limit:
             return response
+        limit = _HEADS_PER_READ

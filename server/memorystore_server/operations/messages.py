@@ -1,31 +1,28 @@
 """The RPCs that change a conversation's messages: append, replace, update and remove."""
 
-import asyncio
-from collections.abc import Sequence
-
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
-from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
+from memorystore.v1.message_pb2 import ROLE_SYSTEM
 from memorystore_server.errors import Reason, StoreError, invalid
 from memorystore_server.model.access import Caller
-from memorystore_server.model.admission import Admitted, admit, admit_all, same_content
+from memorystore_server.model.admission import Admitted, same_content
+from memorystore_server.model.cost import is_small
 from memorystore_server.model.rows import STARTS_TURN, Entry
 from memorystore_server.model.storage_pb2 import Outcome
 from memorystore_server.model.validation import check_at_least, check_message_count, check_settings
 from memorystore_server.operations import windows
+from memorystore_server.operations.admitting import admit_request
 from memorystore_server.operations.guarded_write import GuardedWrite
 from memorystore_server.operations.write_notes import notes_on_edit, notes_on_write
 from memorystore_server.store.draft import Draft
 from memorystore_server.store.store import Store
 from memorystore_server.store.trim import trim
-
-# The messages of a larger request are admitted on a thread, so as not to block the event loop.
-_INLINE_BYTES = 64 << 10
+from memorystore_server.store.views import run_on_view
 
 
 async def append_messages(
     store: Store, caller: Caller, request: api.AppendMessagesRequest
-) -> api.AppendMessagesResponse:
+) -> api.AppendMessagesResponse | bytes:
     options = None
     if request.HasField("window_options"):
         options = request.window_options
@@ -36,7 +33,7 @@ async def append_messages(
     owner = caller.owner(request.owner)
     if request.HasField("settings"):
         check_settings(request.settings, store.config)
-    messages = await _admit(store, write, request.messages)
+    messages = await admit_request(store, caller, request, write.size)
 
     async def apply(draft: Draft) -> Outcome | None:
         if draft.live:
@@ -55,7 +52,7 @@ async def append_messages(
     outcome = await write.run(apply, None if options else response.conversation, shares_commit=True)
     _report(response, outcome, messages, request.keep_system_messages)
     if options:
-        await windows.read_window(store, caller, write.key, options, response)
+        return await run_on_view(store, caller, windows.with_window, write.key, options, response)
     return response
 
 
@@ -65,7 +62,7 @@ async def replace_messages(
     write = GuardedWrite(store, caller, request)
     owner = caller.owner(request.owner)
     check_at_least("after_sequence", request.after_sequence, 0)
-    messages = await _admit(store, write, request.messages)
+    messages = await admit_request(store, caller, request, write.size)
 
     async def apply(draft: Draft) -> Outcome | None:
         if draft.live:
@@ -93,39 +90,47 @@ async def update_message(
 ) -> api.UpdateMessageResponse:
     write = GuardedWrite(store, caller, request)
     check_at_least("sequence", request.sequence, 1)
-    if write.size <= _INLINE_BYTES:
-        admitted = admit(request.message, store.config)
-    else:
-        admitted = await asyncio.to_thread(admit, request.message, store.config)
-    message = admitted.message
-    if message.role == ROLE_SYSTEM:
+    [admitted] = await admit_request(store, caller, request, write.size)
+    if admitted.message.role == ROLE_SYSTEM:
         raise invalid("message.role cannot be ROLE_SYSTEM in the log; use ROLE_DEVELOPER")
 
     async def apply(draft: Draft) -> None:
         old = await draft.stored_log.get(request.sequence) if draft.live else None
         if old is None:
             raise StoreError(Reason.MESSAGE_NOT_FOUND, "no stored message has this sequence")
-        stored = old.message()
-        is_half_edited = message.native == stored.native and message.parts != stored.parts
-        if is_half_edited and admitted.completion.is_outdated:
-            # The caller has removed a part, and what is left happens to be all that an earlier
-            # release would have read. The removed text would live on in the JSON.
-            raise invalid("message.parts disagree with native.json; send either of them alone")
-        message.sequence = old.sequence
-        message.create_time.CopyFrom(stored.create_time)
-        if message != stored:
-            body = message.SerializeToString()
-            new = Entry(old.sequence, admitted.flags, admitted.tokens, old.stamp, draft.now, body)
-            # Reading an earlier release's message again can change whether it starts a turn.
-            if same_content(message, stored) and not (old.flags ^ new.flags) & STARTS_TURN:
-                draft.relabel(new)
-            else:
-                await draft.edit(new)
+        if is_small([old.body, admitted.message.SerializeToString()]):
+            new, is_relabelled = _revised(old, admitted, draft.now)
+        else:
+            new, is_relabelled = await store.helpers.call(
+                caller, _revised, old, admitted, draft.now
+            )
+        if new and is_relabelled:
+            draft.relabel(new)
+        elif new:
+            await draft.edit(new)
 
     response = api.UpdateMessageResponse()
     await write.run(apply, response.conversation)
     response.notes.extend(notes_on_edit(admitted, request.sequence))
     return response
+
+
+def _revised(old: Entry, admitted: Admitted, now: int) -> tuple[Entry | None, bool]:
+    """Return the entry to store in place of `old`, if any, and whether only its labels differ."""
+    message, stored = admitted.message, old.message()
+    is_half_edited = message.native == stored.native and message.parts != stored.parts
+    if is_half_edited and admitted.completion.is_outdated:
+        # The caller has removed a part, and what is left happens to be all that an earlier
+        # release would have read. The removed text would live on in the JSON.
+        raise invalid("message.parts disagree with native.json; send either of them alone")
+    message.sequence = old.sequence
+    message.create_time.CopyFrom(stored.create_time)
+    if message == stored:
+        return None, False
+    body = message.SerializeToString()
+    new = Entry(old.sequence, admitted.flags, admitted.tokens, old.stamp, now, body)
+    # Reading an earlier release's message again can change whether it starts a turn.
+    return new, same_content(message, stored) and not (old.flags ^ new.flags) & STARTS_TURN
 
 
 async def remove_messages(
@@ -175,14 +180,6 @@ async def _remove(draft: Draft, request: api.RemoveMessagesRequest) -> int:
         case "summary":
             await draft.drop_summary()
     return 0
-
-
-async def _admit(
-    store: Store, write: GuardedWrite, messages: Sequence[ChatMessage]
-) -> list[Admitted]:
-    if write.size <= _INLINE_BYTES:
-        return admit_all(messages, store.config)
-    return await asyncio.to_thread(admit_all, messages, store.config)
 
 
 async def _add(

@@ -1,46 +1,77 @@
 """ExportOwner: a person's right to get a copy of their conversations."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from functools import partial
+from typing import NamedTuple
 
 from memorystore.v1 import memory_store_pb2 as api
-from memorystore_server.engines.protocol import MAX_SEQUENCE, HeadRecord, Span
+from memorystore_server.engines.protocol import MAX_SEQUENCE, Key, Span
 from memorystore_server.model.access import Caller
 from memorystore_server.model.head import describe
 from memorystore_server.operations.pages import MAX_PAGE_SIZE, PAGE_BYTES, fill_page, fill_slots
+from memorystore_server.store.allowance import memory_of_response
 from memorystore_server.store.removal import heads_oldest_first
 from memorystore_server.store.store import Store
+from memorystore_server.store.views import View, run_on_view
+
+
+class _Page(NamedTuple):
+    """An encoded response, which is empty if the conversation has gone."""
+
+    data: bytes
+    # The sequence after which the next page starts, or None if this page is the last.
+    continues_after: int | None
 
 
 async def export_owner(
     store: Store, caller: Caller, request: api.ExportOwnerRequest
-) -> AsyncIterator[api.ExportOwnerResponse]:
+) -> AsyncIterator[bytes]:
     owner = caller.required_owner(request.owner)
     exported_log_ids: set[bytes] = set()
     async for listed in heads_oldest_first(store, caller.tenant, owner):
         if listed.log not in exported_log_ids:
             exported_log_ids.add(listed.log)
-            async for page in _pages_of(store, caller, listed):
-                yield page
+            async with aclosing(_pages_of(store, caller, listed.key, listed.log)) as pages:
+                async for page in pages:
+                    yield page
+                    del page
 
 
 async def _pages_of(
-    store: Store, caller: Caller, listed: HeadRecord
-) -> AsyncIterator[api.ExportOwnerResponse]:
+    store: Store, caller: Caller, key: Key, log_id: bytes
+) -> AsyncGenerator[bytes, None]:
     """Yield one conversation in pages, and stop early if it is deleted or expires meanwhile."""
-    after, is_first = 0, True
+    after: int | None = None
     while True:
-        span = Span(after, MAX_SEQUENCE, MAX_PAGE_SIZE, PAGE_BYTES)
-        record, rows, slots, _ = await store.engine.read(listed.key, span, slots=is_first)
-        if record is None or record.log != listed.log:
+        read = partial(run_on_view, store, caller, _read_page, key, log_id, after)
+        page = await store.stream_memory.take_for(caller, read, _memory_of)
+        try:
+            if page.data:
+                yield page.data
+        finally:
+            store.stream_memory.give_back(caller, _memory_of(page))
+        if (after := page.continues_after) is None:
             return
-        if not (head := store.visible_head(caller, record)):
-            return
-        page = api.ExportOwnerResponse()
-        describe(page.conversation, listed.key, head, store.defaults)
-        fill_slots(page, slots)
-        if taken := fill_page(page, rows, may_be_empty=bool(slots)):
-            after, _ = rows[taken - 1]
-        yield page
-        if after >= head.data.last_sequence:
-            return
-        is_first = False
+        del page
+
+
+def _memory_of(page: _Page) -> int:
+    return memory_of_response(page.data)
+
+
+async def _read_page(view: View, key: Key, log_id: bytes, after: int | None) -> _Page:
+    """Read the page after a sequence or, given None, the first page, which holds the slots."""
+    span = Span(after or 0, MAX_SEQUENCE, MAX_PAGE_SIZE, PAGE_BYTES)
+    # The id may have passed to another owner's conversation, which is no reason to fail the export.
+    as_tenant = view._replace(caller=Caller(key.tenant))
+    head, (_, rows, slots, _) = await as_tenant.read(key, span, slots=after is None)
+    if head is None or head.log_id != log_id:
+        return _Page(b"", None)
+    view.caller.check_may_touch(head.owner)
+    page = api.ExportOwnerResponse()
+    describe(page.conversation, key, head, view.defaults)
+    fill_slots(page, slots)
+    taken = fill_page(page, rows, may_be_empty=bool(slots))
+    last = rows[taken - 1][0] if taken else span.after
+    return _Page(page.SerializeToString(), last if last < head.data.last_sequence else None)

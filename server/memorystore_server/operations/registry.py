@@ -19,7 +19,8 @@ from memorystore_server.operations import (
 )
 from memorystore_server.store.store import Store
 
-# Calling an operation gives a coroutine or, for a streaming RPC, an async generator.
+# Calling an operation gives a coroutine or, for a streaming RPC, an async generator. A response
+# is a protobuf message, or bytes if it was encoded already. Those of a stream are always bytes.
 Operation = Callable[[Store, Caller, Any], Any]
 
 OPERATIONS: dict[str, Operation] = {

@@ -9,7 +9,9 @@ last. Whenever the conversation may have changed, the watch reads it and compare
 A follower who reconnects passes the same etag as `after_etag`, so resuming needs no other code.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server.engines.protocol import MAX_SEQUENCE, Key, Span
@@ -19,63 +21,113 @@ from memorystore_server.model.head import Head, describe
 from memorystore_server.model.rows import entries_of
 from memorystore_server.model.validation import check_at_least
 from memorystore_server.operations.pages import PAGE_BYTES, fill_page, fill_slots
+from memorystore_server.store.allowance import memory_of_response
 from memorystore_server.store.log_reader import LogReader, Stale
 from memorystore_server.store.store import Store
-from memorystore_server.store.watch_notifier import Listener
+from memorystore_server.store.views import View, run_on_view
+from memorystore_server.store.watch_notifier import SharedReads
 
 _EVENT_MESSAGES = 256
 
 
+class _Event(NamedTuple):
+    """An encoded response, and what a watch must know about it."""
+
+    data: bytes
+    etag: str
+    caught_up: bool
+    # The next three describe the head. The owner is None if the conversation does not exist.
+    owner: str | None
+    version: int
+    expire_time: int
+
+
 async def watch_conversation(
     store: Store, caller: Caller, request: api.WatchConversationRequest
-) -> AsyncIterator[api.WatchConversationResponse]:
+) -> AsyncIterator[bytes]:
     key = caller.key(request.conversation_id)
     check_at_least("tail", request.tail, 0)
     tail = request.tail if request.HasField("tail") else None
     cursor = request.after_etag if request.HasField("after_etag") else None
     is_first = True
+    shared: SharedReads | None = None
+
+    async def next_event() -> _Event:
+        nonlocal shared
+        reads, shared = shared, None
+        event = await _read_or_share(store, key, cursor, tail, reads)
+        if event.owner is not None:
+            caller.check_may_touch(event.owner)
+        return event
+
     with store.watchers.listen(key) as listener:
         while True:
-            # This is cleared before the read, so that a commit during the read is not missed.
-            listener.woken.clear()
+            event = await store.stream_memory.take_for(caller, next_event, _memory_of)
+            listener.version, listener.expire_time = event.version, event.expire_time
             try:
-                event = await _event_after(store, caller, key, cursor, tail, listener)
-            except Stale:
-                continue
+                # The first event is sent even if nothing is new, to confirm the follower's copy.
+                if is_first or event.etag != cursor:
+                    cursor, is_first = event.etag, False
+                    yield event.data
+            finally:
+                store.stream_memory.give_back(caller, _memory_of(event))
             caught_up = event.caught_up
-            # The first event is sent even if nothing is new, to confirm the follower's copy.
-            if is_first or event.conversation.etag != cursor:
-                cursor, is_first = event.conversation.etag, False
-                yield event
             del event  # A watch may be idle for hours, and should hold no messages meanwhile.
             if caught_up:
-                await listener.woken.wait()
+                shared = await listener.wait()
 
 
-async def _event_after(
-    store: Store, caller: Caller, key: Key, cursor: str | None, tail: int | None, listener: Listener
-) -> api.WatchConversationResponse:
+def _memory_of(event: _Event) -> int:
+    return memory_of_response(event.data)
+
+
+async def _read_or_share(
+    store: Store, key: Key, cursor: str | None, tail: int | None, reads: SharedReads | None
+) -> _Event:
+    """Return the next event. Others may get it too, so it is read with the tenant's rights."""
+    tenant = Caller(key.tenant)
+    if reads is None:
+        return await run_on_view(store, tenant, _event_after, key, cursor, tail)
+    if (read := reads.get((cursor, tail))) is None:
+        read = asyncio.create_task(run_on_view(store, tenant, _event_after, key, cursor, tail))
+        # If all its watches end first, nobody looks at its error, and asyncio would log that.
+        read.add_done_callback(lambda done: done.cancelled() or done.exception())
+        reads[cursor, tail] = read
+    event: _Event = await asyncio.shield(read)
+    return event
+
+
+async def _event_after(view: View, key: Key, cursor: str | None, tail: int | None) -> _Event:
     """Read the next event for a follower.
 
     `cursor` is None if the follower has seen nothing yet. It is empty if the follower has seen that
     the conversation does not exist, and so already has the right, empty copy.
     """
+    while True:
+        try:
+            return await _read_event(view, key, cursor, tail)
+        except Stale:
+            continue
+
+
+async def _read_event(view: View, key: Key, cursor: str | None, tail: int | None) -> _Event:
     etag = Etag.parse(cursor) if cursor else None
     after = min(etag.sequence, MAX_SEQUENCE) if etag else 0
-    span = Span(after, MAX_SEQUENCE, _EVENT_MESSAGES, PAGE_BYTES)
-    record, rows, slots, _ = await store.engine.read(key, span, slots=True)
-    head = store.visible_head(caller, record)
-    listener.version = record.version if record else 0
-    listener.expire_time = head.expire_time if head else 0
+    # A new follower who asks for the newest messages has no use for the oldest.
+    skips_start = cursor is None and tail is not None
+    span = None if skips_start else Span(after, MAX_SEQUENCE, _EVENT_MESSAGES, PAGE_BYTES)
+    head, (record, rows, slots, _) = await view.read(key, span, slots=True)
+    version = record.version if record else 0
 
     event = api.WatchConversationResponse()
-    describe(event.conversation, key, head, store.defaults)
+    describe(event.conversation, key, head, view.defaults)
     if head is None:
         event.is_snapshot, event.caught_up = cursor != "", True
-        return event
-    log = LogReader(store.engine, head)
+        return _Event(event.SerializeToString(), "", True, None, version, 0)
+    log = LogReader(view.engine, head)
     event.is_snapshot = cursor != "" and not (etag and await log.grew_from(etag))
-    if event.is_snapshot and (start := await _snapshot_start(log, head, tail)) != after:
+    start = await _snapshot_start(log, head, tail) if event.is_snapshot else after
+    if skips_start or start != after:
         rows = await log.read(Span(start, head.data.last_sequence, _EVENT_MESSAGES, PAGE_BYTES))
         after = start
 
@@ -90,7 +142,8 @@ async def _event_after(
         event.conversation.etag = str(
             head.etag._replace(sequence=last.sequence, stamp=last.stamp, revision=0)
         )
-    return event
+    data, cursor = event.SerializeToString(), event.conversation.etag
+    return _Event(data, cursor, event.caught_up, head.owner, version, head.expire_time)
 
 
 async def _snapshot_start(log: LogReader, head: Head, tail: int | None) -> int:

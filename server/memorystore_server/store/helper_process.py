@@ -106,7 +106,9 @@ def _start() -> subprocess.Popen[bytes]:
     # The helper must import the same code as the server, however the server's program found it.
     program = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
     return subprocess.Popen(
-        [sys.executable, "-c", program, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        [sys.executable, "-c", program, *sys.path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
     )
 
 

@@ -10,8 +10,10 @@ from memorystore_server.model.access import Caller
 from memorystore_server.model.clock import Clock
 from memorystore_server.model.head import Head
 from memorystore_server.model.policy import Policy
+from memorystore_server.store.allowance import split_budget
 from memorystore_server.store.helpers import Helpers
 from memorystore_server.store.throttle import Throttle
+from memorystore_server.store.turns import Turns
 from memorystore_server.store.watch_notifier import WatchNotifier
 from memorystore_server.store.write_queue import WriteQueue
 
@@ -30,7 +32,13 @@ class Store:
         # The policy of a conversation that has no settings of its own.
         self.defaults = Policy.default(config)
         self.throttle = Throttle()
+        # Whether removed text may still be in the database's files. A crash may have left some.
+        self.owes_scrub = True
         self.helpers = Helpers()
+        # The memory that requests and unread responses may hold.
+        self.call_memory, self.stream_memory = split_budget(config.max_memory_mb)
+        # How many forks may be in progress. The small ones do not wait for the large ones.
+        self.small_forks, self.large_forks = Turns(8), Turns(2)
         self.watchers = WatchNotifier(engine, self.clock)
         self.writes = WriteQueue(engine, config, self.defaults, self.clock)
         self.writes.on_commit.append(lambda draft, _change, _count: self.watchers.wake(draft.key))
@@ -40,10 +48,11 @@ class Store:
         return Head.if_live(record, self.defaults, self.clock.now())
 
     def visible_head(self, caller: Caller, record: HeadRecord | None) -> Head | None:
-        """Like `live_head`, but raise NOT_ALLOWED if the caller may not read the conversation."""
+        """Like `live_head`, but raise if the caller may not read the head, or it is damaged."""
         head = self.live_head(record)
         if head:
             caller.check_may_touch(head.owner)
+            head.check_intact()
         return head
 
 

@@ -13,12 +13,15 @@ from grpc import StatusCode
 
 from memorystore_server.auth import Credentials
 from memorystore_server.contract import SERVICE, is_write
-from memorystore_server.errors import Reason, StoreError
+from memorystore_server.errors import Reason, StorageUnavailable, StoreError, too_large
 from memorystore_server.model.access import Caller
 from memorystore_server.monitoring.calls import FinishedCall, ReadHeaders
 from memorystore_server.operations.registry import OPERATIONS, Operation
+from memorystore_server.store.allowance import Allowance, memory_of_response
 from memorystore_server.store.store import Store
 from memorystore_server.transport.failures import failure_of
+from memorystore_server.transport.intake import Intake
+from memorystore_server.transport.limits import Limits
 from memorystore_server.transport.parsing import parser_of
 
 # Sends one response of a streaming RPC to the caller.
@@ -26,6 +29,8 @@ Send = Callable[[Any], Awaitable[None]]
 
 # Every caller of a server that requires no credentials.
 _ANYONE = Caller()
+# A stream keeps its request for as long as it is open. Such a request holds only an id and an etag.
+_MOST_STREAM_REQUEST_BYTES = 16 << 10
 
 
 @dataclass(slots=True)
@@ -36,9 +41,14 @@ class Call:
     protocol: str
     # The RPC's name in the contract, such as "AppendMessages".
     rpc: str
-    # Bytes are parsed only once the call is within the limits and its credential is accepted.
-    request: bytes | Message
+    # Fetches the encoded request. This is called only once the call is let in, so a call that waits
+    # or is refused takes little memory.
+    receive: Callable[[], Awaitable[bytes]]
     read_headers: ReadHeaders
+    # Takes a function, and calls it once the response of a unary call has left the server.
+    after_response: Callable[[Callable[[], None]], None] = lambda then: then()
+    # Turns each response of a stream into what `send` takes. It runs in a helper process.
+    convert: Callable[[bytes], Any] | None = None
     # Demand an end user's JWT, even on a server that requires no credentials.
     end_users_only: bool = False
 
@@ -55,28 +65,12 @@ class _Rpc(NamedTuple):
         return cls(OPERATIONS[method.name], parser_of(method.input_type), is_write(method))
 
 
-@dataclass(slots=True)
-class _Limit:
-    """How many calls, or streams, may be in progress at once, and how many are."""
-
-    # "calls" or "streams", as in the flags `--max-calls` and `--max-streams`.
-    name: str
-    most: int
-    in_progress: int = 0
-
-    def refusal(self) -> StoreError:
-        return StoreError(
-            Reason.OVERLOADED,
-            f"too many {self.name} are in progress; try again later, or raise --max-{self.name}",
-        )
-
-
 class Dispatcher:
     """Runs calls, with the same guards whichever protocol carried them.
 
-    For each call it checks the limit on calls in progress, identifies the caller, parses the
-    request and runs the operation. It turns any error into a `CallFailed`, and reports the outcome
-    to metrics and traces. All that is left to a protocol is to build a `Call`, and to encode the
+    For each call it identifies the caller, applies the limits, receives and parses the request, and
+    runs the operation. It turns any error into a `CallFailed`, and reports the outcome to metrics
+    and traces. All that is left to a protocol is to build a `Call`, and to send the encoded
     response or the failure.
     """
 
@@ -84,16 +78,16 @@ class Dispatcher:
         self._store = store
         self._credentials = credentials
         self._rpcs = {method.name: _Rpc.of(method) for method in SERVICE.methods}
-        self._calls = _Limit("calls", store.config.max_calls)
-        self._streams = _Limit("streams", store.config.max_streams)
+        self._limits = Limits(store.config)
+        self._intake = Intake(store)
         self._stream_tasks: set[asyncio.Task[Any]] = set()
         self._is_stopping = False
         # These are called as each call ends. They must not raise.
         self.on_call: list[Callable[[FinishedCall], None]] = []
 
-    def unary(self, call: Call) -> Awaitable[Any]:
+    def unary(self, call: Call) -> Awaitable[bytes]:
         """Run an RPC that has one response, and return that response."""
-        return self._run(call, self._calls, None)
+        return self._run(call, self._limits.calls, None)
 
     async def stream(self, call: Call, send: Send) -> None:
         """Run a streaming RPC. It counts against `--max-streams`, and `end_streams` ends it."""
@@ -101,7 +95,7 @@ class Dispatcher:
         assert task is not None
         self._stream_tasks.add(task)
         try:
-            await self._run(call, self._streams, send)
+            await self._run(call, self._limits.streams, send)
         finally:
             self._stream_tasks.discard(task)
 
@@ -111,7 +105,7 @@ class Dispatcher:
         A browser cannot resume such a file. So, like a unary call, a download may finish while the
         server is stopping, and it counts against `--max-calls`.
         """
-        await self._run(call, self._calls, send)
+        await self._run(call, self._limits.calls, send)
 
     def end_streams(self) -> None:
         """End all streams with UNAVAILABLE, because the server is stopping.
@@ -122,46 +116,74 @@ class Dispatcher:
         for task in self._stream_tasks:
             task.cancel()
 
-    async def _run(self, call: Call, limit: _Limit, send: Send | None) -> Any:
-        store, rpc = self._store, self._rpcs[call.rpc]
+    async def _run(self, call: Call, places: Allowance, send: Send | None) -> bytes:
+        rpc, response = self._rpcs[call.rpc], b""
         code, started = StatusCode.CANCELLED, time.perf_counter()
-        limit.in_progress += 1
-        store.throttle.calls += 1
+        self._store.throttle.calls += 1
         try:
-            if limit.in_progress > limit.most:
-                raise limit.refusal()
-            needs_credential = self._credentials.are_required or call.end_users_only
-            caller = await self._identify(call, rpc) if needs_credential else _ANYONE
-            request = rpc.parse(call.request) if isinstance(call.request, bytes) else call.request
-            if send is None:
-                response = await rpc.operation(store, caller, request)
-                code = StatusCode.OK
-                return response
-            async with aclosing(rpc.operation(store, caller, request)) as responses:
-                async for response in responses:
-                    if needs_credential:
-                        # A stream can outlive its credential: keys are revoked and tokens expire.
-                        await self._identify(call, rpc)
-                    await send(response)
-                    del response  # A watch may be idle for hours, and should hold no messages.
+            caller = await self._identify(call, rpc)
+            await self._limits.enter(caller, places)
+            try:
+                if send:
+                    await self._stream(call, rpc, caller, send)
+                else:
+                    response = await self._respond(call, rpc, caller)
+            finally:
+                places.give_back(caller)
             code = StatusCode.OK
+            return response
         except asyncio.CancelledError:
-            if not (self._is_stopping and limit is self._streams):
+            if not (self._is_stopping and places is self._limits.streams):
                 raise  # The caller has hung up, or the call's deadline has passed.
             failure = failure_of(StoreError(Reason.STORAGE_UNAVAILABLE, "the server is stopping"))
             code = failure.code
-            raise failure from None
         except Exception as error:
             failure = failure_of(error)
             code = failure.code
-            raise failure from None
         finally:
-            limit.in_progress -= 1
             for observe in self.on_call:
                 observe(FinishedCall(call.protocol, call.rpc, code, started, call.read_headers))
+        # Raised out here, the failure does not keep the first error and all that its frames held.
+        raise failure
+
+    async def _respond(self, call: Call, rpc: _Rpc, caller: Caller) -> bytes:
+        """Run a unary operation, and count its response as held until the caller has read it."""
+        store, memory = self._store, self._store.call_memory
+        data = await call.receive()
+
+        async def run() -> bytes:
+            return _encoded(await rpc.operation(store, caller, rpc.parse(data)))
+
+        async with self._intake.holding(caller, call.rpc, data):
+            if not rpc.is_write:
+                response = await memory.take_for(caller, run, memory_of_response)
+            else:
+                response = await run()
+                if not memory.has_room(caller, memory_of_response(response)):
+                    # The write is stored. OVERLOADED would tell the caller that nothing changed.
+                    raise StorageUnavailable("the memory budget has no room for the response")
+                memory.take(caller, memory_of_response(response))
+        if size := memory_of_response(response):
+            call.after_response(lambda: memory.give_back(caller, size))
+        return response
+
+    async def _stream(self, call: Call, rpc: _Rpc, caller: Caller, send: Send) -> None:
+        data = await call.receive()
+        if len(data) > _MOST_STREAM_REQUEST_BYTES:
+            raise too_large(f"the request is longer than {_MOST_STREAM_REQUEST_BYTES} bytes")
+        async with aclosing(rpc.operation(self._store, caller, rpc.parse(data))) as responses:
+            async for response in responses:
+                if call.convert:
+                    response = await self._store.helpers.call(caller, call.convert, response)
+                # A stream can outlive its credential: keys are revoked and tokens expire.
+                await self._identify(call, rpc)
+                await send(response)
+                del response  # A watch may be idle for hours, and should hold no messages.
 
     async def _identify(self, call: Call, rpc: _Rpc) -> Caller:
         """Return who is calling, provided that their credential allows this RPC."""
+        if not (self._credentials.are_required or call.end_users_only):
+            return _ANYONE
         found = [value for name, value in call.read_headers() or () if name == "authorization"]
         # With two such headers, a proxy in front might have checked one and we the other.
         caller = await self._credentials.identify(str(found[0]) if len(found) == 1 else "")
@@ -170,3 +192,7 @@ class Dispatcher:
         if rpc.is_write:
             caller.check_may_write()
         return caller
+
+
+def _encoded(response: Message | bytes) -> bytes:
+    return response if isinstance(response, bytes) else response.SerializeToString()

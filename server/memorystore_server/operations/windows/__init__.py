@@ -7,6 +7,6 @@ limits of `budget.py`. `repair.py` puts each tool result after its call. If a fo
 """
 
 from memorystore_server.operations.windows.budget import check_options
-from memorystore_server.operations.windows.reading import get_window, read_window
+from memorystore_server.operations.windows.reading import get_window, with_window
 
-__all__ = ["check_options", "get_window", "read_window"]
+__all__ = ["check_options", "get_window", "with_window"]

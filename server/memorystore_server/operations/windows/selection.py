@@ -48,7 +48,7 @@ _LONGEST_RESPONSE = 64
 class Selection:
     """Chooses a window from the newest rows of a log.
 
-    It does no I/O. Where the rows that it was given are not enough, it says so, and `read_window`
+    It does no I/O. Where the rows that it was given are not enough, it says so, and `with_window`
     reads more.
     """
 
@@ -67,8 +67,6 @@ class Selection:
         self._candidates = Candidates(options.reasoning, data.turn_start, budget.bytes)
         self._entries = self._candidates.entries
         self._is_whole_log = False
-        # Set by the reader once the rows are too many to be worked on in the event loop.
-        self.is_large = False
         # The user message that starts the newest turn. It is set only if that turn is so long that
         # the message is older than all the rows, and had to be read by itself.
         self._opener: Entry | None = None

@@ -23,6 +23,7 @@ class GrpcPort:
         self._config = config
         self._dispatcher = dispatcher
         self._health = health.aio.HealthServicer()
+        pending = min(2 * (config.max_calls + config.max_streams) + 10_000, 2**31 - 1)
         self._server = server = grpc.aio.server(
             options=[
                 # gRPC shares its port by default, so a second server that was started by mistake
@@ -34,6 +35,13 @@ class GrpcPort:
                     "grpc.max_receive_message_length",
                     min(4 * config.max_write_bytes + (4 << 20), 2**31 - 1),
                 ),
+                # By default gRPC lets a client send megabytes of a request that nobody has asked
+                # for yet. Without its probing, that is 64 KiB.
+                ("grpc.http2.bdp_probe", 0),
+                # gRPC cancels calls, with no reason given, once more than so many wait for the
+                # server to take them. They should get as far as our limits, which say OVERLOADED.
+                ("grpc.server.max_pending_requests", pending),
+                ("grpc.server.max_pending_requests_hard_limit", pending),
                 ("grpc.http2.min_ping_interval_without_data_ms", 5000),
                 ("grpc.keepalive_permit_without_calls", 1),
                 ("grpc.keepalive_time_ms", 60_000),

@@ -4,13 +4,11 @@ The two routes are ExportOwner and EraseOwner with an empty request. So the owne
 subject of the caller's JWT, and nothing in the URL or the body can name another.
 """
 
-import asyncio
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiohttp import web
 from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
 from grpc import StatusCode
 
 from memorystore.v1 import memory_store_pb2 as api
@@ -32,25 +30,27 @@ class OwnConversations:
         self._dispatcher = dispatcher
 
     async def erase(self, request: web.Request) -> web.Response:
-        erased = await self._dispatcher.unary(_call(request, "EraseOwner", api.EraseOwnerRequest()))
+        answer = await self._dispatcher.unary(_call(request, "EraseOwner"))
+        erased = api.EraseOwnerResponse.FromString(answer)
         return web.json_response({"deleted": erased.conversation_count})
 
     async def download(self, request: web.Request) -> web.StreamResponse:
         response, document = web.StreamResponse(headers=_DOWNLOAD_HEADERS), _JsonDocument()
 
-        async def write(text: str) -> None:
+        async def write(text: bytes) -> None:
             try:
                 await response.prepare(request)
-                await response.write(text.encode())
+                await response.write(text)
             except ConnectionError:
                 raise CallFailed(StatusCode.CANCELLED, "the caller has hung up") from None
 
-        async def send(page: api.ExportOwnerResponse) -> None:
-            if text := await asyncio.to_thread(document.add, page):
+        async def send(page: _JsonPage) -> None:
+            if text := document.add(page):
                 await write(text)
 
         try:
-            call = _call(request, "ExportOwner", api.ExportOwnerRequest())
+            call = _call(request, "ExportOwner")
+            call.convert = _json_of
             await self._dispatcher.download(call, send)
             await write(document.end())
         except CallFailed:
@@ -62,11 +62,31 @@ class OwnConversations:
         return response
 
 
-def _call(request: web.Request, rpc: str, message: Message) -> Call:
+def _call(request: web.Request, rpc: str) -> Call:
+    async def empty_request() -> bytes:
+        return b""
+
     def read_headers() -> list[tuple[str, str]]:
         return [(name.lower(), value) for name, value in request.headers.items()]
 
-    return Call("http", rpc, message, read_headers, end_users_only=True)
+    return Call("http", rpc, empty_request, read_headers, end_users_only=True)
+
+
+class _JsonPage(NamedTuple):
+    """A page of an export, as pieces of JSON that lack their outer brackets."""
+
+    # The conversation's id and creation time, which tell it from the one before.
+    conversation: tuple[str, int]
+    heading: bytes
+    messages: bytes
+
+
+def _json_of(data: bytes) -> _JsonPage:
+    page = api.ExportOwnerResponse.FromString(data)
+    fields: dict[str, Any] = MessageToDict(page, preserving_proto_field_name=True)
+    messages = _without_brackets(fields.pop("messages", []))
+    conversation = page.conversation.id, page.conversation.create_time.ToMicroseconds()
+    return _JsonPage(conversation, _without_brackets(fields), messages)
 
 
 class _JsonDocument:
@@ -85,24 +105,22 @@ class _JsonDocument:
         self._current: tuple[str, int] | None = None
         self._has_messages = False
 
-    def add(self, page: api.ExportOwnerResponse) -> str:
+    def add(self, page: _JsonPage) -> bytes:
         """Return the text that this page adds to the document."""
-        fields: dict[str, Any] = MessageToDict(page, preserving_proto_field_name=True)
-        messages = _without_brackets(fields.pop("messages", []))
-        conversation = page.conversation.id, page.conversation.create_time.ToMicroseconds()
+        conversation, heading, messages = page
         if conversation != self._current:
-            before = "]},\n" if self._current else '{"conversations": [\n'
+            before = b"]},\n" if self._current else b'{"conversations": [\n'
             self._current, self._has_messages = conversation, bool(messages)
-            return f'{before}{{{_without_brackets(fields)}, "messages": [{messages}'
+            return b'%s{%s, "messages": [%s' % (before, heading, messages)
         if not messages:
-            return ""
-        separator = ", " if self._has_messages else ""
+            return b""
+        separator = b", " if self._has_messages else b""
         self._has_messages = True
         return separator + messages
 
-    def end(self) -> str:
-        return "]}\n]}\n" if self._current else '{"conversations": []}\n'
+    def end(self) -> bytes:
+        return b"]}\n]}\n" if self._current else b'{"conversations": []}\n'
 
 
-def _without_brackets(value: list[Any] | dict[str, Any]) -> str:
-    return json.dumps(value, ensure_ascii=False)[1:-1]
+def _without_brackets(value: list[Any] | dict[str, Any]) -> bytes:
+    return json.dumps(value, ensure_ascii=False)[1:-1].encode()

@@ -1,6 +1,7 @@
 """Starting and stopping the HTTP server, and its routes."""
 
 import logging
+import math
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -98,8 +99,8 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     if failure.reason is None:
         raise web.HTTPInternalServerError
     status = _STATUSES.get(failure.reason, 400)
-    return web.json_response(
-        {"reason": failure.reason, "message": str(failure)},
-        status=status,
-        headers={"WWW-Authenticate": "Bearer"} if status == 401 else None,
-    )
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    if failure.retry_delay:
+        headers["Retry-After"] = str(math.ceil(failure.retry_delay.total_seconds()))
+    body = {"reason": failure.reason, "message": str(failure)}
+    return web.json_response(body, status=status, headers=headers)

@@ -1,0 +1,153 @@
+"""Limits on what calls may hold at once, which no single tenant or end user can use up."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from memorystore_server.errors import Overloaded
+from memorystore_server.model.access import Caller
+from memorystore_server.store.turns import Turns
+
+Made = TypeVar("Made")
+
+# The reserve is this share of the limit, and a caller is modest while it holds at most this share.
+_RESERVE_SHARE = 0.25
+_MODEST_SHARE = 0.125
+# A smaller response is not counted, because the limits on calls and streams bound it already.
+_UNCOUNTED_BYTES = 4 << 10
+_SMALL_BYTES = 128 << 10
+# If no large amount of memory has changed hands for this long, its holders have stopped reading.
+_PATIENCE_SECONDS = 5.0
+# This much of the budget is set aside for the program, its caches and the large work in progress.
+_WORKING_BYTES = 288 << 20
+
+
+class Allowance:
+    """Counts how much of something, such as open streams, each tenant and each end user holds.
+
+    Anybody may take up to `most`, so a server with one tenant gives it everything. Above that lies
+    a reserve for those who hold little. With `most` = 80:
+
+        in use     who may take more
+        0 to 80    anybody
+        to 90      an end user who would hold at most 10, even if the tenant holds all the rest
+        to 100     a tenant that would hold at most 10
+    """
+
+    def __init__(self, most: int, refusal: str) -> None:
+        self.total = 0
+        self._most = most
+        self._reserve = max(2, int(most * _RESERVE_SHARE))
+        self._refusal = refusal
+        self._by_tenant = Counter[str]()
+        self._by_caller = Counter[Caller]()
+
+    def of_tenant(self, caller: Caller) -> int:
+        return self._by_tenant[caller.tenant]
+
+    def of_user(self, caller: Caller) -> int:
+        return self._by_caller[caller]
+
+    def has_room(self, caller: Caller, amount: int = 1) -> bool:
+        excess = self.total + amount - self._most
+        # The first taker always gets its way, or a legal call could be too large ever to run.
+        if excess <= 0 or not self.total or not amount:
+            return True
+        if self._is_modest(self.of_tenant(caller), amount):
+            return excess <= self._reserve
+        return excess <= self._reserve // 2 and self._may_share_reserve(caller, amount)
+
+    def take(self, caller: Caller, amount: int = 1) -> None:
+        """Count an amount as held, or raise `Overloaded`."""
+        if not self.has_room(caller, amount):
+            raise Overloaded(self._refusal)
+        if amount:
+            self._add(caller, amount)
+
+    def give_back(self, caller: Caller, amount: int = 1) -> None:
+        if not amount:
+            return
+        self._add(caller, -amount)
+        if not self._by_caller[caller]:
+            del self._by_caller[caller]
+            if not self._by_tenant[caller.tenant]:
+                del self._by_tenant[caller.tenant]
+
+    def _add(self, caller: Caller, amount: int) -> None:
+        self.total += amount
+        self._by_tenant[caller.tenant] += amount
+        self._by_caller[caller] += amount
+
+    def _is_modest(self, held: int, amount: int) -> bool:
+        return not held or held + amount <= self._most * _MODEST_SHARE
+
+    def _may_share_reserve(self, caller: Caller, amount: int) -> bool:
+        return caller.user is not None and self._is_modest(self.of_user(caller), amount)
+
+
+class MemoryAllowance(Allowance):
+    """An allowance in bytes. Small amounts may use the reserve, whoever asks for them."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(
+            most, "the server's memory budget is used up; try again later, or raise --max-memory-mb"
+        )
+        self._line = Turns(1)
+        self._has_moved = asyncio.Event()
+        self._moved_at = 0.0
+
+    async def take_for(
+        self, caller: Caller, make: Callable[[], Awaitable[Made]], size_of: Callable[[Made], int]
+    ) -> Made:
+        """Make a response and take room for it, which the caller must give back once it is sent.
+
+        A response's size is known only once it has been made. If it does not fit, it is dropped,
+        and made again when there is room. That is soon if the responses before it are being read.
+        If they are not, this raises `Overloaded`.
+        """
+        made = await make()
+        while not self.has_room(caller, size := size_of(made)):
+            del made
+            await self._take_when_free(caller, size)
+            try:
+                made = await make()
+            finally:
+                self.give_back(caller, size)
+        self.take(caller, size)
+        return made
+
+    async def _take_when_free(self, caller: Caller, amount: int) -> None:
+        async with self._line.take(caller):
+            while not self.has_room(caller, amount):
+                self._has_moved.clear()
+                patience = self._moved_at + _PATIENCE_SECONDS - time.monotonic()
+                try:
+                    await asyncio.wait_for(self._has_moved.wait(), patience)
+                except TimeoutError:
+                    break
+            self.take(caller, amount)
+
+    def _add(self, caller: Caller, amount: int) -> None:
+        super()._add(caller, amount)
+        self._has_moved.set()
+        if abs(amount) > _SMALL_BYTES:
+            self._moved_at = time.monotonic()
+
+    def _may_share_reserve(self, caller: Caller, amount: int) -> bool:
+        return amount <= _SMALL_BYTES or super()._may_share_reserve(caller, amount)
+
+
+def memory_of_response(data: bytes) -> int:
+    """Return what a response holds until its caller has read it: its bytes, and gRPC's copy."""
+    return 2 * len(data) if len(data) > _UNCOUNTED_BYTES else 0
+
+
+def split_budget(megabytes: int) -> tuple[MemoryAllowance, MemoryAllowance]:
+    """Return the allowances of calls and of streams, which with their reserves fill a budget.
+
+    Streams have their own, so that watchers who have stopped reading cost no call its memory.
+    """
+    spare = ((megabytes << 20) - _WORKING_BYTES) / (1 + _RESERVE_SHARE)
+    return MemoryAllowance(int(spare * 0.75)), MemoryAllowance(int(spare * 0.25))

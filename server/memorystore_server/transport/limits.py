@@ -1,0 +1,46 @@
+"""Deciding whether a call may run, and when."""
+
+from memorystore_server.config import Config
+from memorystore_server.errors import Overloaded
+from memorystore_server.model.access import Caller
+from memorystore_server.store.allowance import Allowance
+from memorystore_server.transport.quotas import Quotas
+from memorystore_server.transport.turnstile import Turnstile
+
+
+class Limits:
+    """Applies the quotas, the limits on calls and streams in progress, and the turnstile."""
+
+    def __init__(self, config: Config) -> None:
+        self.calls = _allowance("calls", config.max_calls)
+        self.streams = _allowance("streams", config.max_streams)
+        self._quotas = Quotas(config)
+        self._turnstile = Turnstile(config.max_calls)
+
+    async def enter(self, caller: Caller, places: Allowance) -> None:
+        """Take one of `calls` or of `streams`, and return when the call may start.
+
+        The caller must give the place back. If there is none, this raises `Overloaded`.
+        """
+        try:
+            if places is self.streams:
+                self._quotas.check_new_stream(caller, places)
+            if places.has_room(caller):
+                self._quotas.count_call(caller)
+            places.take(caller)
+        except Overloaded:
+            if turn := self._turnstile.turn_of_refusal(caller):
+                await turn
+            raise
+        if turn := self._turnstile.turn_of_call(caller, places.of_tenant(caller)):
+            try:
+                await turn
+            except BaseException:
+                places.give_back(caller)
+                raise
+
+
+def _allowance(name: str, most: int) -> Allowance:
+    return Allowance(
+        most, f"too many {name} are in progress; try again later, or raise --max-{name}"
+    )
