@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self, cast
 
 import grpc
@@ -12,7 +13,7 @@ from memorystore._base_client import LIST_FEATURES, BaseClient, StreamCursor, fi
 from memorystore._connection import CHANNEL_OPTIONS
 from memorystore._pagers import AsyncPager
 from memorystore._plans import Call, Item, Listing, Page, Result, Stream, rpc_of
-from memorystore._retry import Attempts
+from memorystore._retry import Attempts, closed_error
 from memorystore.v1.memory_store_pb2_grpc import MemoryStoreStub
 
 if TYPE_CHECKING:
@@ -30,8 +31,10 @@ class _LoopChannel:
         )
         self.stub = MemoryStoreStub(self._channel)
         self.streams: set[grpc.aio.Call] = set()
+        self.closed = asyncio.Event()
 
     async def close(self) -> None:
+        self.closed.set()
         # With grpcio 1.70, closing the channel would leave the streams' readers waiting.
         for stream in self.streams:
             stream.cancel()
@@ -62,6 +65,14 @@ class _LoopChannels:
                     self._by_loop.pop(other, None)
             self._by_loop[loop] = _LoopChannel(self._address, self._credentials)
         return self._by_loop[loop]
+
+    async def wait_closed(self, seconds: float) -> bool:
+        """Wait until the client is closed or the seconds pass, and return whether it is closed."""
+        if not self.closed:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self.current().closed.wait()
+        return self.closed
 
     async def close(self) -> None:
         self.closed = True
@@ -107,16 +118,19 @@ class AsyncClient(BaseClient):
             try:
                 response = await rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
-                await asyncio.sleep(attempts.pause_after(failure, closed=self._channels.closed))
+                pause = attempts.pause_after(failure, closed=self._channels.closed)
             else:
                 return finish(call, response)
+            if await self._channels.wait_closed(pause):
+                raise closed_error(self._address)
 
     def _list(self, listing: Listing[Page, Item]) -> AsyncPager[Page, Item]:
         return AsyncPager(listing, self._call)
 
     async def _stream(self, stream: Stream[Item]) -> AsyncGenerator[Item, None]:
-        await self._call(stream.probe)
-        cursor = StreamCursor(stream, self._address)
+        attempts = Attempts(self._address, self._timeout)
+        await self._send(stream.probe, attempts)
+        cursor = StreamCursor(stream, self._address, attempts)
         while True:
             channel = self._channels.current()
             rpc = rpc_of(channel.stub, stream.request)
@@ -127,18 +141,22 @@ class AsyncClient(BaseClient):
                     cursor.advance(event)
                     yield event
             except grpc.RpcError as failure:
-                cursor.raise_unless_resumable(failure)
+                pause = cursor.pause_after(failure)
             except asyncio.CancelledError:
                 # Closing the client cancels the stream, which gRPC reports as if this task had been
                 # cancelled. A watch then ends quietly, unless the task really is being cancelled.
                 task = asyncio.current_task()
                 if not (cursor.resumes and self._channels.closed) or (task and task.cancelling()):
                     raise
+                return
+            else:
+                if not cursor.resumes:
+                    return
+                pause = cursor.pause_after_end()
             finally:
                 channel.streams.discard(events)
                 events.cancel()
-            if not cursor.resumes:
-                return
-            await asyncio.sleep(cursor.next_pause())
-            if self._channels.closed:
-                return
+            if await self._channels.wait_closed(pause):
+                if cursor.resumes:
+                    return
+                raise closed_error(self._address)

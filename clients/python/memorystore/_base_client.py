@@ -8,11 +8,12 @@ from typing import Any, Generic, Self
 import grpc
 
 from memorystore import _connection
+from memorystore._backoff import Backoff
 from memorystore._connection import FilePath
 from memorystore._features import Features
 from memorystore._operations import Operations
 from memorystore._plans import Call, Item, Result, Stream
-from memorystore._retry import pauses, translate
+from memorystore._retry import Attempts, translate
 from memorystore.v1.memory_store_pb2 import GetServerInfoRequest
 from memorystore.v1.window_pb2 import NoteCode
 
@@ -86,41 +87,50 @@ def finish(call: Call[Result], response: Any) -> Result:
 
 
 class StreamCursor(Generic[Item]):
-    """The progress of one stream, from which it is reopened after an outage.
+    """The progress of one stream, from which it is reopened after an outage or a refusal.
 
     Attributes:
         request: The request that opens the stream, or reopens it after the last event received.
-        resumes: Whether the stream can be reopened. A watch can, and an export cannot.
+        resumes: Whether the stream can go on after an event. A watch can, and an export cannot.
     """
 
-    def __init__(self, stream: Stream[Item], address: str) -> None:
+    def __init__(self, stream: Stream[Item], address: str, opening: Attempts) -> None:
+        """Start before the first event. Until that arrives, `opening` decides about refusals."""
         self.request: Any = stream.request
         self.resumes = stream.resume is not None
         self._resume = stream.resume
         self._address = address
-        self._pauses = pauses()
-        self._in_outage = False
+        self._opening: Attempts | None = opening
+        self._backoff = Backoff()
+        self._broken = False
 
     def advance(self, event: Item) -> None:
-        """Move past an event. The first event after an outage also resets the backoff."""
+        """Move past an event. The first event after a break also resets the backoff."""
+        self._opening = None
         if self._resume:
             self.request = self._resume(event)
-        if self._in_outage:
-            self._pauses, self._in_outage = pauses(), False
+        if self._broken:
+            self._backoff, self._broken = Backoff(), False
 
-    def raise_unless_resumable(self, failure: grpc.RpcError) -> None:
+    def pause_after(self, failure: grpc.RpcError) -> float:
+        """Return the seconds to wait before reopening the stream, or raise its final error."""
         error = translate(failure, self._address)
+        delay = error.retry_after
+        if delay is not None and self._opening:
+            return self._opening.pause_after(failure, closed=False)
         # A server that stops cancels the streams that are still open.
         outage = error.code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-        if not (self.resumes and outage):
+        if not (self.resumes and (outage or delay is not None)):
             raise error from None
-        if not self._in_outage:
+        if not self._broken:
             logger.info("The watch broke and will resume. %s", error)
+        self._broken = True
+        return self._backoff.after_outage() if delay is None else self._backoff.after_refusal(delay)
 
-    def next_pause(self) -> float:
-        """Return the seconds to wait before reopening the stream."""
-        self._in_outage = True
-        return next(self._pauses)
+    def pause_after_end(self) -> float:
+        """Return the seconds to wait before reopening a watch that ended without an error."""
+        self._broken = True
+        return self._backoff.after_outage()
 
 
 def _checked_timeout(timeout: float) -> float:

@@ -1,7 +1,6 @@
 """The blocking client."""
 
 import threading
-import time
 from collections.abc import Generator
 from typing import Self
 
@@ -11,7 +10,7 @@ from memorystore._base_client import LIST_FEATURES, BaseClient, StreamCursor, fi
 from memorystore._connection import CHANNEL_OPTIONS
 from memorystore._pagers import Pager
 from memorystore._plans import Call, Item, Listing, Page, Result, Stream, rpc_of
-from memorystore._retry import Attempts
+from memorystore._retry import Attempts, closed_error
 from memorystore.v1.memory_store_pb2_grpc import MemoryStoreStub
 
 
@@ -56,17 +55,20 @@ class Client(BaseClient):
             try:
                 response = rpc(call.request, metadata=self._metadata, **attempts.options())
             except grpc.RpcError as failure:
-                time.sleep(attempts.pause_after(failure, closed=self._closed.is_set()))
+                pause = attempts.pause_after(failure, closed=self._closed.is_set())
             else:
                 return finish(call, response)
+            if self._closed.wait(pause):
+                raise closed_error(self._address)
 
     def _list(self, listing: Listing[Page, Item]) -> Pager[Page, Item]:
         return Pager(listing, self._call)
 
     def _stream(self, stream: Stream[Item]) -> Generator[Item, None, None]:
-        self._call(stream.probe)
+        attempts = Attempts(self._address, self._timeout)
+        self._send(stream.probe, attempts)
         rpc = rpc_of(self._stub, stream.request)
-        cursor = StreamCursor(stream, self._address)
+        cursor = StreamCursor(stream, self._address, attempts)
         while True:
             events = rpc(cursor.request, metadata=self._metadata, wait_for_ready=cursor.resumes)
             try:
@@ -74,8 +76,14 @@ class Client(BaseClient):
                     cursor.advance(event)
                     yield event
             except grpc.RpcError as failure:
-                cursor.raise_unless_resumable(failure)
+                pause = cursor.pause_after(failure)
+            else:
+                if not cursor.resumes:
+                    return
+                pause = cursor.pause_after_end()
             finally:
                 events.cancel()
-            if not cursor.resumes or self._closed.wait(cursor.next_pause()):
-                return
+            if self._closed.wait(pause):
+                if cursor.resumes:
+                    return
+                raise closed_error(self._address)

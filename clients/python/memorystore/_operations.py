@@ -310,8 +310,8 @@ class Operations:
     ) -> Stream[api.WatchConversationResponse]:
         """Iterate over a snapshot and then each change. `Follower` keeps a copy from these events.
 
-        Once it has started, the watch reconnects after any outage and continues from the last event
-        received. Closing the iterator or the client ends it.
+        Once it has started, the watch outlasts any outage or overload, and continues from the last
+        event received. Closing the iterator or the client ends it.
         """
         request = api.WatchConversationRequest(
             conversation_id=conversation_id, after_etag=after_etag, tail=tail

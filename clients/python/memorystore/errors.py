@@ -9,7 +9,10 @@ class MemoryStoreError(Exception):
     Attributes:
         code: The gRPC status code.
         reason: The server's reason, such as `ETAG_MISMATCH`. Empty if the server gave none.
+        retry_after: The seconds that an overloaded server asked the client to wait, or None.
     """
+
+    retry_after: float | None = None
 
     def __init__(
         self, message: str, code: grpc.StatusCode = grpc.StatusCode.UNKNOWN, reason: str = ""
@@ -49,6 +52,10 @@ class PermissionDeniedError(MemoryStoreError):
 
 class ResourceExhaustedError(MemoryStoreError):
     """The server has no room for the request: STORAGE_FULL or OVERLOADED."""
+
+
+class DataLossError(MemoryStoreError):
+    """DATA_DAMAGED: the stored conversation cannot be read. Restore it, or delete it."""
 
 
 class UnimplementedError(MemoryStoreError):

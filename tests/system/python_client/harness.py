@@ -1,4 +1,4 @@
-"""A server process, a proxy that cuts connections, and a blocking face for the async client."""
+"""Real and scripted servers, a proxy that cuts connections, and a blocking async client."""
 
 import asyncio
 import inspect
@@ -8,10 +8,14 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import grpc
+
 from memorystore import AsyncPager
+from memorystore.v1.memory_store_pb2_grpc import add_MemoryStoreServicer_to_server
 
 COMMAND = Path(sys.executable).with_name("memorystore")
 
@@ -60,6 +64,19 @@ class Server:
 
     def __exit__(self, *exception):
         self.kill()
+
+
+@contextmanager
+def serving(script):
+    """Serve a `MemoryStoreServicer`, and give its address."""
+    server = grpc.server(ThreadPoolExecutor(1))
+    add_MemoryStoreServicer_to_server(script, server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield f"127.0.0.1:{port}"
+    finally:
+        server.stop(None).wait()
 
 
 class Proxy:

@@ -1,29 +1,12 @@
 import socket
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import grpc
 import pytest
 
 from memorystore import errors, text_of, user
 from memorystore.v1 import memory_store_pb2 as api
-from memorystore.v1.memory_store_pb2_grpc import (
-    MemoryStoreServicer,
-    add_MemoryStoreServicer_to_server,
-)
-from tests.system.python_client.harness import free_port
-
-
-@contextmanager
-def serving(script):
-    server = grpc.server(ThreadPoolExecutor(1))
-    add_MemoryStoreServicer_to_server(script, server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        yield f"127.0.0.1:{port}"
-    finally:
-        server.stop(None).wait()
+from memorystore.v1.memory_store_pb2_grpc import MemoryStoreServicer
+from tests.system.python_client.harness import free_port, serving
 
 
 @pytest.mark.parametrize(
