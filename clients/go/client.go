@@ -21,9 +21,10 @@ import (
 
 // Client is a connection to a MemoryStore server. It is safe for concurrent use.
 //
-// A call is repeated while the server is unavailable, until its context's deadline or, if that
-// has none, the client's timeout. A write without a RequestId gets a random one. Every attempt
-// carries the same id, so the server applies the write once.
+// A call is repeated while the server is unavailable, or is overloaded and says when to try again,
+// until its context's deadline or, if that has none, the client's timeout. A write without a
+// RequestId gets a random one. Every attempt carries the same id, so the server applies the write
+// once.
 //
 // A window whose MaxBytes is unset may be as large as the client can receive. A request that needs
 // a feature which the server lacks is not sent, and fails with [ErrServerLacksFeature]. The notes

@@ -3,6 +3,7 @@ package memorystore
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -28,6 +29,7 @@ const (
 	ErrStorageFull          Reason = "STORAGE_FULL"
 	ErrOverloaded           Reason = "OVERLOADED"
 	ErrStorageUnavailable   Reason = "STORAGE_UNAVAILABLE"
+	ErrDataDamaged          Reason = "DATA_DAMAGED"
 )
 
 // ErrServerLacksFeature is the client's own reason for not sending a request: it sets a field that
@@ -43,6 +45,9 @@ type Error struct {
 	Code    codes.Code // Unavailable, not DeadlineExceeded, if the server was down to the end.
 	Reason  Reason     // Empty if the error is gRPC's own, such as a timeout.
 	Message string     // The cause, for people.
+
+	// RetryAfter is how long an overloaded server asked the client to wait, or zero if it did not.
+	RetryAfter time.Duration
 
 	status *status.Status
 	ctxErr error // The context error that ended the call, if any.
@@ -81,6 +86,10 @@ func (c *Client) newError(err, ctxErr error) *Error {
 	for _, detail := range s.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == "memorystore" {
 			e.Reason = Reason(info.GetReason())
+		}
+		if info, ok := detail.(*errdetails.RetryInfo); ok && e.Code == codes.ResourceExhausted {
+			// A delay of zero also invites a retry, so it must differ from having no delay.
+			e.RetryAfter = max(info.GetRetryDelay().AsDuration(), time.Nanosecond)
 		}
 	}
 	return e

@@ -3,7 +3,6 @@ package memorystore
 import (
 	"context"
 	"crypto/rand"
-	mathrand "math/rand/v2"
 	"time"
 
 	"google.golang.org/grpc"
@@ -12,11 +11,6 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-)
-
-const (
-	firstPause   = 50 * time.Millisecond
-	longestPause = time.Second
 )
 
 // call makes a unary call under the client's deadline and retries. The check of the server's
@@ -47,27 +41,38 @@ func (c *Client) withDeadline(ctx context.Context) (context.Context, context.Can
 	return context.WithTimeout(ctx, c.timeout)
 }
 
-// retry repeats attempt while the server is unavailable and ctx lasts.
+// retry repeats attempt for as long as ctx lasts, while the server is unavailable, or refuses and
+// says when to try again.
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
+	var pauses backoff
 	var outage error
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	// If ctx ends or the client is closed during a pause, the next attempt fails at once and says so.
+	for {
 		err := attempt()
-		switch code := status.Code(err); {
-		case err == nil:
+		if err == nil {
 			return nil
-		case code == codes.Unavailable:
+		}
+		switch failure, left := c.newError(err, ctx.Err()), timeLeft(ctx); {
+		case failure.RetryAfter > 0 && fits(failure.RetryAfter, left):
+			c.sleep(ctx, pauses.afterRefusal(failure.RetryAfter, left))
+		case failure.RetryAfter > 0 && outage != nil:
+			// A refusal says that nothing changed, but an earlier attempt may have been applied.
+			unknown := c.newError(outage, ctx.Err())
+			unknown.RetryAfter = failure.RetryAfter
+			return unknown
+		case failure.Code == codes.Unavailable:
 			outage = err
-		case code == codes.Canceled && !c.endedByCaller(ctx):
+			c.sleep(ctx, pauses.afterOutage())
+		case failure.Code == codes.Canceled && !c.endedByCaller(ctx):
 			// gRPC cancels a call that reaches a server just as it stops.
 			outage = status.Error(codes.Unavailable, "the server cancelled the call")
-		case code == codes.DeadlineExceeded && outage != nil:
+			c.sleep(ctx, pauses.afterOutage())
+		case failure.Code == codes.DeadlineExceeded && outage != nil:
 			// The time ran out during an outage, whose cause is more useful than the timeout.
 			return c.newError(outage, context.DeadlineExceeded)
 		default:
-			return c.newError(err, ctx.Err())
+			return failure
 		}
-		// If ctx ends during the pause, the next attempt fails at once with the context's error.
-		sleep(ctx, pause)
 	}
 }
 
@@ -76,11 +81,14 @@ func (c *Client) endedByCaller(ctx context.Context) bool {
 	return ctx.Err() != nil || c.conn.GetState() == connectivity.Shutdown
 }
 
-// sleep waits for between half of pause and all of it, or until ctx ends.
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause/2 + mathrand.N(pause/2)):
+// sleep waits until the pause is over, ctx ends or the client is closed.
+func (c *Client) sleep(ctx context.Context, pause time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, pause)
+	defer cancel()
+	for state := c.conn.GetState(); state != connectivity.Shutdown; state = c.conn.GetState() {
+		if !c.conn.WaitForStateChange(ctx, state) {
+			return
+		}
 	}
 }
 

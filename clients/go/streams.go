@@ -2,8 +2,10 @@ package memorystore
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -14,20 +16,30 @@ import (
 
 // WatchConversation follows a conversation until the loop is left, ctx ends or the server refuses.
 // The first event must come within the client's timeout. From then on the watch outlasts any
-// outage, and resumes right after the last event.
+// outage or overload, and resumes right after the last event.
 func (c *Client) WatchConversation(ctx context.Context, req *pb.WatchConversationRequest) iter.Seq2[*pb.WatchConversationResponse, error] {
 	return func(yield func(*pb.WatchConversationResponse, error) bool) {
-		for next, started := req, false; ; sleep(ctx, firstPause) {
+		var pauses backoff
+		for next, started := req, false; ; {
+			var broken error
 			for event, err := range stream(ctx, c, c.stub.WatchConversation, next) {
-				if err == nil {
-					started = true
-					next = withField(req, "after_etag", event.GetConversation().GetEtag())
-				} else if started && c.isOutage(ctx, err) {
+				if broken = err; broken != nil {
 					break
 				}
-				if !yield(event, err) || err != nil {
+				started, pauses = true, backoff{}
+				next = withField(req, "after_etag", event.GetConversation().GetEtag())
+				if !yield(event, nil) {
 					return
 				}
+			}
+			switch delay := retryAfter(broken); {
+			case started && delay > 0 && fits(delay, timeLeft(ctx)):
+				c.sleep(ctx, pauses.afterRefusal(delay, timeLeft(ctx)))
+			case broken == nil || started && delay == 0 && c.isOutage(ctx, broken):
+				c.sleep(ctx, pauses.afterOutage())
+			default:
+				yield(nil, broken)
+				return
 			}
 		}
 	}
@@ -37,6 +49,14 @@ func (c *Client) WatchConversation(ctx context.Context, req *pb.WatchConversatio
 // client's timeout. An export cannot resume, so an error after that ends it.
 func (c *Client) ExportOwner(ctx context.Context, req *pb.ExportOwnerRequest) iter.Seq2[*pb.ExportOwnerResponse, error] {
 	return stream(ctx, c, c.stub.ExportOwner, req)
+}
+
+// retryAfter returns the delay that the server asked for when it ended a stream, or zero.
+func retryAfter(err error) time.Duration {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.RetryAfter
+	}
+	return 0
 }
 
 // isOutage reports whether a stream broke because the server or the connection went down, as
