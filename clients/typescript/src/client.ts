@@ -1,19 +1,19 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-import { Code, hasCode } from "./errors.js";
+import { Backoff } from "./backoff.js";
+import { Code, hasCode, MemoryStoreError } from "./errors.js";
 import { type CallOptions, type ClientOptions, configure } from "./options.js";
 import { pages } from "./paging.js";
 import type { Request, Stub } from "./stub.js";
-import { FIRST_PAUSE_MS, Transport } from "./transport.js";
+import { Transport } from "./transport.js";
 import { warnOfNotes } from "./warnings.js";
 import { windowBytes, withMaxBytes } from "./window-size.js";
 
 /**
  * A connection to a MemoryStore server, made on the first call.
  *
- * A call is repeated while the server is unavailable, until its timeout. A write without a
- * `requestId` gets a random one. Every attempt carries the same id, so the server applies the write
- * once. Calls fail with a `MemoryStoreError`.
+ * A call is repeated until its timeout while the server is unavailable, or is overloaded and says
+ * when to try again. A write without a `requestId` gets a random one. Every attempt carries the same
+ * id, so the server applies the write once. Calls fail with a `MemoryStoreError`.
  *
  * A window whose `maxBytes` is unset may be as large as the client can receive. A request that
  * needs a feature which the server lacks is not sent, and fails with SERVER_LACKS_FEATURE. Each
@@ -158,14 +158,17 @@ export class MemoryStoreClient {
 
   /**
    * Follows a conversation until the loop is left, the signal aborts or the server refuses. The
-   * first event must come within the timeout. From then on the watch outlasts any outage, and
-   * resumes right after the last event.
+   * first event must come within the timeout. From then on the watch outlasts any outage or
+   * overload, and resumes right after the last event.
    */
   async *watchConversation(request: Request<"watchConversation">, options?: CallOptions) {
-    for (let next = request; ; await sleep(FIRST_PAUSE_MS)) {
+    let backoff = new Backoff();
+    for (let next = request; ; ) {
+      let delayMs: number | undefined;
       try {
         for await (const event of this.#transport.stream("watchConversation", next, options)) {
           next = { ...request, afterEtag: event.conversation?.etag ?? "" };
+          backoff = new Backoff();
           yield event;
         }
       } catch (error) {
@@ -173,8 +176,11 @@ export class MemoryStoreClient {
         const stopped = this.#transport.closed || options?.signal?.aborted;
         // A server that shuts down cancels its streams.
         const outage = hasCode(error, Code.UNAVAILABLE, Code.CANCELLED, Code.DEADLINE_EXCEEDED);
-        if (!started || stopped || !outage) throw error;
+        if (error instanceof MemoryStoreError) delayMs = error.retryAfterMs;
+        if (!started || stopped || (!outage && delayMs === undefined)) throw error;
       }
+      const pauseMs = delayMs === undefined ? backoff.afterOutage() : backoff.afterRefusal(delayMs);
+      await this.#transport.pause(pauseMs, options);
     }
   }
 }

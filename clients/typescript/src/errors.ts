@@ -1,7 +1,5 @@
-import { fromBinary } from "@bufbuild/protobuf";
-import { BinaryReader } from "@bufbuild/protobuf/wire";
-import { AnySchema } from "@bufbuild/protobuf/wkt";
 import { status as Code, type ServiceError } from "@grpc/grpc-js";
+import { reasonOf, retryDelayMsOf } from "./status-details.js";
 
 export { Code };
 
@@ -24,6 +22,7 @@ export type Reason =
   | "STORAGE_FULL"
   | "OVERLOADED"
   | "STORAGE_UNAVAILABLE"
+  | "DATA_DAMAGED"
   | "SERVER_LACKS_FEATURE";
 
 /** A failed call. */
@@ -35,10 +34,18 @@ export class MemoryStoreError extends Error {
   readonly code: Code;
   /** Undefined if the error is gRPC's own, such as a timeout. */
   readonly reason: Reason | undefined;
+  /** How long an overloaded server asked the client to wait. Undefined if it did not. */
+  readonly retryAfterMs: number | undefined;
 
   constructor(
     message: string,
-    options: { address: string; code: Code; reason?: Reason | undefined; cause?: unknown },
+    options: {
+      address: string;
+      code: Code;
+      reason?: Reason | undefined;
+      retryAfterMs?: number | undefined;
+      cause?: unknown;
+    },
   ) {
     const { address, code, reason } = options;
     const kind = reason ? `${Code[code]} (${reason})` : Code[code];
@@ -46,6 +53,7 @@ export class MemoryStoreError extends Error {
     this.address = address;
     this.code = code;
     this.reason = reason;
+    this.retryAfterMs = options.retryAfterMs;
   }
 }
 
@@ -53,35 +61,13 @@ export class MemoryStoreError extends Error {
 export function translate(error: unknown, address: string): unknown {
   if (!(error instanceof Error && "details" in error && "metadata" in error)) return error;
   const { code, details, metadata } = error as ServiceError;
-  const [status] = metadata.get("grpc-status-details-bin");
-  const reason = status instanceof Uint8Array ? reasonOf(status) : undefined;
-  return new MemoryStoreError(details, { address, code, reason, cause: error });
+  const [trailer] = metadata.get("grpc-status-details-bin");
+  const status = trailer instanceof Uint8Array ? trailer : new Uint8Array();
+  const reason = reasonOf(status) as Reason | undefined;
+  const retryAfterMs = code === Code.RESOURCE_EXHAUSTED ? retryDelayMsOf(status) : undefined;
+  return new MemoryStoreError(details, { address, code, reason, retryAfterMs, cause: error });
 }
 
 export function hasCode(error: unknown, ...codes: Code[]): error is MemoryStoreError {
   return error instanceof MemoryStoreError && codes.includes(error.code);
-}
-
-// The reason is in a google.rpc.ErrorInfo, inside a google.rpc.Status. Only these two field numbers
-// are needed to reach it, so they are read directly rather than with generated code.
-const STATUS_DETAILS = 3;
-const ERROR_INFO_REASON = 1;
-
-function reasonOf(status: Uint8Array): Reason | undefined {
-  const info = fieldValues(status, STATUS_DETAILS)
-    .map((detail) => fromBinary(AnySchema, detail))
-    .find((detail) => detail.typeUrl.endsWith("/google.rpc.ErrorInfo"));
-  const [reason] = info ? fieldValues(info.value, ERROR_INFO_REASON) : [];
-  return reason && (new TextDecoder().decode(reason) as Reason);
-}
-
-/** The bytes of each occurrence of a length-delimited field in an encoded message. */
-function fieldValues(message: Uint8Array, field: number): Uint8Array[] {
-  const values = [];
-  for (const reader = new BinaryReader(message); reader.pos < reader.len; ) {
-    const [number, wireType] = reader.tag();
-    if (number === field) values.push(reader.bytes());
-    else reader.skip(wireType, number);
-  }
-  return values;
 }

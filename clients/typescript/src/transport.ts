@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { Backoff, fits } from "./backoff.js";
 import { Code, hasCode, MemoryStoreError, translate } from "./errors.js";
 import { Features, featuresNeededBy } from "./features.js";
 import { MemoryStore } from "./gen/memorystore/v1/memory_store_pb.js";
@@ -12,8 +13,6 @@ import {
   type Stub,
 } from "./stub.js";
 
-export const FIRST_PAUSE_MS = 50;
-const LONGEST_PAUSE_MS = 1000;
 const NAME_FIELDS = ["conversationId", "sourceConversationId", "owner"];
 
 /** Makes gRPC calls with a deadline, retries, cancellation and typed errors. */
@@ -87,6 +86,19 @@ export class Transport {
     }
   }
 
+  /** Waits between two calls. Like a call, it fails if the signal aborts or the client is closed. */
+  async pause(ms: number, options: CallOptions = {}): Promise<void> {
+    const call = this.#begin(options);
+    const { signal } = call.controller;
+    try {
+      await sleep(ms, undefined, { signal });
+    } catch {
+      throw signal.reason;
+    } finally {
+      call.release();
+    }
+  }
+
   #encode(name: MethodName, request: object): Wire {
     // Encoding would turn half a surrogate pair into U+FFFD, and so make two names the same.
     for (const field of NAME_FIELDS) {
@@ -133,7 +145,10 @@ export class Transport {
     return call;
   }
 
-  /** Repeats an attempt while the server is unavailable and the call lasts. */
+  /**
+   * Repeats an attempt for as long as the call lasts, while the server is unavailable, or refuses
+   * and says when to try again.
+   */
   async #retry<T>(call: Call, attempt: (deadline: number) => Promise<T>): Promise<T> {
     const { controller, timeoutMs } = call;
     const { signal } = controller;
@@ -145,21 +160,34 @@ export class Transport {
         outage ?? this.#error(Code.DEADLINE_EXCEEDED, `no answer in ${timeoutMs} ms`),
       );
     const timer = setTimeout(expire, timeoutMs);
+    const backoff = new Backoff();
+
+    /** Returns how long to wait before the next attempt, or throws the call's final error. */
+    const pauseAfter = (error: unknown): number => {
+      if (hasCode(error, Code.RESOURCE_EXHAUSTED) && error.retryAfterMs !== undefined) {
+        const { retryAfterMs } = error;
+        const timeLeftMs = deadline - Date.now();
+        if (fits(retryAfterMs, timeLeftMs)) return backoff.afterRefusal(retryAfterMs, timeLeftMs);
+        // A refusal says that nothing changed, but an earlier attempt may have been applied.
+        throw outage ? Object.assign(outage, { retryAfterMs }) : error;
+      }
+      if (hasCode(error, Code.CANCELLED) && !signal.aborted) {
+        // gRPC cancels a call that reaches a server just as it stops.
+        return pauseAfter(this.#error(Code.UNAVAILABLE, "the server cancelled the call"));
+      }
+      if (hasCode(error, Code.DEADLINE_EXCEEDED)) expire();
+      if (!hasCode(error, Code.UNAVAILABLE)) throw error;
+      outage = error;
+      return backoff.afterOutage();
+    };
+
     try {
-      for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+      for (;;) {
         try {
           return await attempt(deadline);
         } catch (thrown) {
-          let error = translate(thrown, this.address);
-          if (hasCode(error, Code.CANCELLED) && !signal.aborted) {
-            // gRPC cancels a call that reaches a server just as it stops.
-            error = this.#error(Code.UNAVAILABLE, "the server cancelled the call");
-          }
-          if (hasCode(error, Code.DEADLINE_EXCEEDED)) expire();
-          if (!hasCode(error, Code.UNAVAILABLE)) throw error;
-          outage = error;
+          await sleep(pauseAfter(translate(thrown, this.address)), undefined, { signal });
         }
-        await sleep((pause * (1 + Math.random())) / 2, undefined, { signal });
       }
     } catch (error) {
       throw signal.aborted ? signal.reason : error;
