@@ -11,18 +11,25 @@ import io.grpc.StatusRuntimeException;
 import io.grpc.stub.ClientCalls;
 import io.memorystore.v1.GetServerInfoRequest;
 import io.memorystore.v1.MemoryStoreGrpc;
-import java.io.IOException;
 import java.time.Duration;
 import java.util.UUID;
-import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Predicate;
+import java.util.concurrent.TimeoutException;
 import java.util.function.Supplier;
 
 /** A channel with the rules for deadlines, retries and request ids. */
-record Connection(ManagedChannel channel, String address, Duration timeout, Features features) {
-  private static final long FIRST_PAUSE_MILLIS = 50;
-  private static final long LONGEST_PAUSE_MILLIS = 1000;
+record Connection(
+    ManagedChannel channel,
+    String address,
+    Duration timeout,
+    Features features,
+    CompletableFuture<Void> closed) {
+
+  Connection(ManagedChannel channel, String address, Duration timeout) {
+    this(channel, address, timeout, new Features(address), new CompletableFuture<>());
+  }
 
   static Duration requirePositive(Duration timeout) {
     if (timeout.isNegative() || timeout.isZero()) {
@@ -32,7 +39,12 @@ record Connection(ManagedChannel channel, String address, Duration timeout, Feat
   }
 
   Connection withTimeout(Duration timeout) {
-    return new Connection(channel, address, requirePositive(timeout), features);
+    return new Connection(channel, address, requirePositive(timeout), features, closed);
+  }
+
+  void close() {
+    channel.shutdownNow();
+    closed.complete(null);
   }
 
   Deadline deadline() {
@@ -65,36 +77,36 @@ record Connection(ManagedChannel channel, String address, Duration timeout, Feat
     return StreamCall.start(channel.newCall(method, CallOptions.DEFAULT), sendable(request));
   }
 
-  /** Repeats an attempt with jittered backoff until the deadline, or for ever if that is null. */
-  <R> R retry(Deadline deadline, Predicate<Status> isRetried, Supplier<R> attempt) {
-    StatusRuntimeException previous = null;
-    for (long limit = FIRST_PAUSE_MILLIS; ; limit = Math.min(2 * limit, LONGEST_PAUSE_MILLIS)) {
+  /**
+   * Repeats an attempt until the deadline, or for ever if that is null. A pause between attempts
+   * ends early when {@code wake} completes.
+   */
+  <R> R retry(Deadline deadline, CompletableFuture<Void> wake, Supplier<R> attempt) {
+    var attempts = new Attempts(address, deadline);
+    while (true) {
       try {
         return attempt.get();
       } catch (StatusRuntimeException thrown) {
-        var failure = isCancelledByServer(thrown.getStatus()) ? serverStopping() : thrown;
-        if (previous != null && failure.getStatus().getCode() == Status.Code.DEADLINE_EXCEEDED) {
-          // The time ran out during an outage, whose cause is more useful than the timeout.
-          throw MemoryStoreException.of(address, previous);
-        }
-        long pause = ThreadLocalRandom.current().nextLong(limit / 2, limit);
-        boolean isLate = deadline != null && deadline.timeRemaining(TimeUnit.MILLISECONDS) <= pause;
-        if (isLate || channel.isShutdown() || !isRetried.test(failure.getStatus())) {
+        var failure = asOutageIfCancelledByServer(thrown);
+        if (channel.isShutdown() && Attempts.isOutage(failure.getStatus())) {
           throw MemoryStoreException.of(address, failure);
         }
-        previous = failure;
+        var pause = attempts.pauseAfter(failure);
         // The channel's own reconnect backoff grows to two minutes and cannot be configured, so it
         // is reset to find a restarted server quickly.
         channel.resetConnectBackoff();
-        sleep(pause);
+        sleep(pause, wake);
       }
     }
   }
 
-  /** A connection that breaks during a call can also surface as UNKNOWN, caused by I/O. */
-  static boolean isOutage(Status status) {
-    return status.getCode() == Status.Code.UNAVAILABLE
-        || status.getCode() == Status.Code.UNKNOWN && status.getCause() instanceof IOException;
+  /** Makes an attempt that cannot be repeated. */
+  <R> R once(Supplier<R> attempt) {
+    try {
+      return attempt.get();
+    } catch (StatusRuntimeException thrown) {
+      throw MemoryStoreException.of(address, asOutageIfCancelledByServer(thrown));
+    }
   }
 
   static StatusRuntimeException interrupted(InterruptedException cause) {
@@ -105,9 +117,7 @@ record Connection(ManagedChannel channel, String address, Duration timeout, Feat
   private <Q, R> R send(MethodDescriptor<Q, R> method, Q request, Deadline deadline) {
     var options = CallOptions.DEFAULT.withDeadline(deadline);
     return retry(
-        deadline,
-        Connection::isOutage,
-        () -> ClientCalls.blockingUnaryCall(channel, method, options, request));
+        deadline, closed, () -> ClientCalls.blockingUnaryCall(channel, method, options, request));
   }
 
   private <Q extends Message> Q sendable(Q request) {
@@ -123,22 +133,35 @@ record Connection(ManagedChannel channel, String address, Duration timeout, Feat
   }
 
   /** A server or proxy that stops cancels its streams, and the calls that reach it just then. */
-  private boolean isCancelledByServer(Status status) {
-    return status.getCode() == Status.Code.CANCELLED
-        && !Thread.currentThread().isInterrupted()
-        && !Context.current().isCancelled()
-        && !channel.isShutdown();
+  private StatusRuntimeException asOutageIfCancelledByServer(StatusRuntimeException failure) {
+    boolean byServer =
+        failure.getStatus().getCode() == Status.Code.CANCELLED
+            && !Thread.currentThread().isInterrupted()
+            && !Context.current().isCancelled()
+            && !channel.isShutdown();
+    return byServer
+        ? Status.UNAVAILABLE.withDescription("the server cancelled the call").asRuntimeException()
+        : failure;
   }
 
-  private static StatusRuntimeException serverStopping() {
-    return Status.UNAVAILABLE.withDescription("the server cancelled the call").asRuntimeException();
-  }
-
-  private void sleep(long millis) {
+  /**
+   * Waits for the pause, unless {@code wake} completes, the client is closed or the caller's gRPC
+   * context is cancelled. The next attempt then ends at once, and says why.
+   */
+  private void sleep(Duration pause, CompletableFuture<Void> wake) {
+    var over = new CompletableFuture<Void>();
+    Context.CancellationListener listener = context -> over.complete(null);
+    Context.current().addListener(listener, Runnable::run);
     try {
-      Thread.sleep(millis);
+      CompletableFuture.anyOf(over, wake, closed).get(pause.toNanos(), TimeUnit.NANOSECONDS);
+    } catch (TimeoutException | ExecutionException expected) {
+      // The pause has run its course. None of the futures can fail.
     } catch (InterruptedException e) {
       throw MemoryStoreException.of(address, interrupted(e));
+    } finally {
+      Context.current().removeListener(listener);
+      // Completing one of the futures detaches this wait from the others, which live longer.
+      over.complete(null);
     }
   }
 }

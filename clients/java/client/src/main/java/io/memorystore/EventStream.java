@@ -6,6 +6,7 @@ import io.grpc.StatusRuntimeException;
 import java.util.Iterator;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -20,10 +21,10 @@ public final class EventStream<T> implements Iterable<T>, AutoCloseable {
   private final Connection connection;
   private final Supplier<StreamCall<T>> start;
   private final Function<T, StreamCall<T>> resume;
+  private final CompletableFuture<Void> closed = new CompletableFuture<>();
 
   private StreamCall<T> call;
   private T last;
-  private volatile boolean closed;
 
   /**
    * Creates a stream that {@code start} opens. After an outage, {@code resume} reopens it after the
@@ -48,14 +49,17 @@ public final class EventStream<T> implements Iterable<T>, AutoCloseable {
 
   @Override
   public synchronized void close() {
-    closed = true;
+    closed.complete(null);
     dropCall();
   }
 
   private T next() {
     var deadline = isResumable() ? null : connection.deadline();
+    Supplier<Optional<T>> attempt = () -> read(deadline);
     try {
-      last = connection.retry(deadline, this::isRetried, () -> read(deadline)).orElse(null);
+      var event =
+          canReopen() ? connection.retry(deadline, closed, attempt) : connection.once(attempt);
+      last = event.orElse(null);
     } catch (MemoryStoreException e) {
       close();
       throw e;
@@ -75,7 +79,7 @@ public final class EventStream<T> implements Iterable<T>, AutoCloseable {
       return event;
     } catch (StatusRuntimeException e) {
       dropCall();
-      if (closed) {
+      if (closed.isDone()) {
         return Optional.empty();
       }
       throw e;
@@ -86,12 +90,12 @@ public final class EventStream<T> implements Iterable<T>, AutoCloseable {
     return resume != null && last != null;
   }
 
-  private boolean isRetried(Status status) {
-    return (last == null || isResumable()) && Connection.isOutage(status);
+  private boolean canReopen() {
+    return last == null || isResumable();
   }
 
   private synchronized Optional<StreamCall<T>> currentCall() {
-    if (call == null && !closed) {
+    if (call == null && !closed.isDone()) {
       call = last == null ? start.get() : resume.apply(last);
     }
     return Optional.ofNullable(call);

@@ -48,9 +48,10 @@ import java.util.List;
 /**
  * A connection to a MemoryStore server. It is thread-safe: make one and share it.
  *
- * <p>Each RPC is a blocking method of the same name. A call is repeated while the server is
- * unavailable, until its timeout. A write without a request id gets one, so that it is stored once
- * however often it is sent. A call that fails throws {@link MemoryStoreException}.
+ * <p>Each RPC is a blocking method of the same name. A call is repeated until its timeout while the
+ * server is unavailable, or is overloaded and says when to try again. A write without a request id
+ * gets one, so that it is stored once however often it is sent. A call that fails throws {@link
+ * MemoryStoreException}.
  *
  * <p>Each note in a write's response is logged as a warning, to the {@link System.Logger} named
  * {@code io.memorystore}.
@@ -178,7 +179,8 @@ public final class MemoryStoreClient implements AutoCloseable {
 
   /**
    * Follows a conversation until the stream is closed. Only the first event must come within the
-   * timeout. From then on the watch outlasts any outage, and resumes after its last event.
+   * timeout. From then on the watch outlasts any outage or overload, and resumes after its last
+   * event.
    */
   public EventStream<WatchConversationResponse> watchConversation(
       WatchConversationRequest request) {
@@ -248,7 +250,7 @@ public final class MemoryStoreClient implements AutoCloseable {
   /** Closes the connection. Calls in progress fail. */
   @Override
   public void close() {
-    connection.channel().shutdownNow();
+    connection.close();
   }
 
   /** The server's own default is a small budget, which suits a stub with gRPC's receive limit. */

@@ -85,7 +85,7 @@ public final class MemoryStoreClientBuilder {
             .maxInboundMessageSize(MAX_RESPONSE_BYTES)
             .keepAliveTime(KEEPALIVE_SECONDS, TimeUnit.SECONDS)
             .build();
-    return new MemoryStoreClient(new Connection(channel, address, timeout, new Features(address)));
+    return new MemoryStoreClient(new Connection(channel, address, timeout));
   }
 
   private Metadata headers() {
