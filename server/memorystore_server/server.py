@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Self
 
 from memorystore_server.auth import Credentials
 from memorystore_server.background.scheduler import Scheduler
 from memorystore_server.background.summarizer import Summarizer
+from memorystore_server.background.supervision import keep_running
 from memorystore_server.config import Config
 from memorystore_server.engines import Engine, engine_for
 from memorystore_server.errors import SetupError
@@ -65,23 +66,25 @@ class Server:
         # ports close first, then queued writes finish, and only then does the engine close.
         async with AsyncExitStack() as stack:
             await self._credentials.open()
-            _run_in_background(stack, self._credentials.keep_fresh())
+            _run_in_background(stack, "refreshing the JWKS", self._credentials.keep_fresh)
             if store.config.otlp_endpoint:
                 self._start_traces(stack, store.config.otlp_endpoint)
             stack.callback(store.helpers.close)
             await store.engine.open()
             stack.push_async_callback(store.engine.close)
             stack.push_async_callback(store.writes.drain)
-            _run_in_background(stack, self._scheduler.run())
+            _run_in_background(stack, "the scheduler", self._scheduler.run)
             if store.config.summarizer_url:
-                _run_in_background(stack, self._summarizer.run())
+                _run_in_background(stack, "the summarizer", self._summarizer.run)
             if store.config.http_listen:
                 await self._start_http(stack)
             port = GrpcPort(store.config, self._dispatcher)
             self.address = await port.start(self._tls)
             stack.push_async_callback(port.stop)
             stack.callback(self._readiness.withdraw)
-            _run_in_background(stack, self._readiness.follow(port.set_ready))
+            _run_in_background(
+                stack, "the readiness check", lambda: self._readiness.follow(port.set_ready)
+            )
             self._running = stack.pop_all()
         if not self._is_worker:
             announce(self.address, self.http_address)
@@ -102,7 +105,7 @@ class Server:
 
         metrics = Metrics(self._store, self._scheduler, self._summarizer)
         self._dispatcher.on_call.append(metrics.count_call)
-        _run_in_background(stack, metrics.keep_sampling())
+        _run_in_background(stack, "sampling metrics", metrics.keep_sampling)
         port = HttpPort(self._store.config, self._dispatcher, metrics, self._readiness)
         self.http_address = await port.start(self._tls)
         stack.push_async_callback(port.stop)
@@ -121,9 +124,11 @@ def announce(address: str, http_address: str | None) -> None:
     logger.info("listening on %s%s", address, f", HTTP on {http_address}" if http_address else "")
 
 
-def _run_in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
-    """Start a task, which is cancelled and awaited when the stack is closed."""
-    task = asyncio.create_task(work)
+def _run_in_background(
+    stack: AsyncExitStack, name: str, work: Callable[[], Awaitable[None]]
+) -> None:
+    """Start a task, which is restarted if it fails, and cancelled when the stack is closed."""
+    task = asyncio.create_task(keep_running(name, work))
 
     async def stop() -> None:
         task.cancel()

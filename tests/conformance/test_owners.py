@@ -15,6 +15,12 @@ def owner():
     return unique()
 
 
+@pytest.fixture
+def one_at_a_time(monkeypatch):
+    """Have an erasure remove conversations one by one, so that a test can act between two."""
+    monkeypatch.setattr("memorystore_server.store.removal._REMOVALS_AT_ONCE", 1)
+
+
 def test_an_export_holds_every_live_conversation_empty_ones_included(api, owner):
     full = api.chat(system("S"), *turns(2), owner=owner)
     full.summarize(2)
@@ -72,6 +78,7 @@ def test_an_owner_of_more_than_one_listing_is_exported_and_erased_whole(api, own
     assert api.listed(owner=owner) == []
 
 
+@pytest.mark.usefixtures("one_at_a_time")
 def test_an_interrupted_erasure_is_simply_repeated(api, owner):
     chats = [api.chat(*turns(60), owner=owner) for _ in range(3)]
     api.engine.once(
@@ -89,6 +96,7 @@ def replica(api):
         yield served
 
 
+@pytest.mark.usefixtures("one_at_a_time")
 def test_erasure_takes_one_written_to_meanwhile_but_none_begun_after_it(api, replica, owner):
     old, reused = api.chat(user("old"), owner=owner), api.chat(user("old"), owner=owner)
     new = api.chat()

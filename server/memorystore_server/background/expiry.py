@@ -1,19 +1,25 @@
-"""Sweeps: removing conversations past their ttl or the retention time, and old receipts."""
+"""Sweeps: removing conversations past their ttl or the retention time, and old receipts.
+
+A sweep adds to a `Removed` that its caller holds, so the count is right even if the sweep fails.
+It removes only heads. The caller then purges and scrubs.
+"""
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from memorystore_server.engines.protocol import RECEIPT_SECONDS, HeadRecord
+from memorystore_server.engines.protocol import RECEIPT_SECONDS, Change, HeadRecord, Position
 from memorystore_server.model.clock import SECOND
-from memorystore_server.model.head import Head
-from memorystore_server.model.storage_pb2 import HeadData
+from memorystore_server.model.head import data_of
 from memorystore_server.store.draft import Draft
-from memorystore_server.store.removal import PURGE_SHARE, heads_oldest_first, purge, remove_if
+from memorystore_server.store.removal import PURGE_SHARE, heads_oldest_first, remove_each, remove_if
 from memorystore_server.store.store import Store
 
-_EXPIRED_PER_READ = 200
+_EXPIRED_PER_READ = 64
 # A receipt must last an hour by every replica's clock, and their clocks differ a little.
 _RECEIPT_MARGIN_SECONDS = 60
+# How often the heads that outlive the default ttl are read again.
+_RECHECK_INTERVAL = 3600 * SECOND
+_LAST_LOG_ID = b"\xff" * 16
 
 
 @dataclass
@@ -25,79 +31,112 @@ class Removed:
 
     def add(self, record: HeadRecord) -> None:
         self.conversations += 1
-        self.messages += HeadData.FromString(record.data).message_count
+        self.messages += data_of(record).message_count
 
 
-async def sweep_expired(store: Store) -> Removed:
-    """Remove expired conversations and old receipts.
+class Expiry:
+    """Removes expired conversations. They are hidden already, so this only frees their storage.
 
-    A conversation is hidden from every RPC as soon as it expires. This only frees its storage.
+    The engine knows the expiry times that come from a conversation's own ttl. Those that expire by
+    the server's default ttl are found by their last activity. That walk also meets the idle
+    conversations that have a longer ttl of their own, so each sweep goes on where the last ended.
+
+    A head behind that point can still fall under the default ttl, if it loses its own ttl or is
+    imported. If this process does that, the point moves back. What other processes do is found
+    when the walk starts from the beginning again, once an hour.
     """
-    now = store.clock.now()
-    removed = await _remove(store, _expired(store, now), lambda draft, _: draft.live is None)
-    await _purge_and_scrub(store, removed)
-    before = now - (RECEIPT_SECONDS + _RECEIPT_MARGIN_SECONDS) * SECOND
-    await store.throttle.repeat(lambda: store.engine.drop_receipts(before), PURGE_SHARE)
-    return removed
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # The heads that were last active up to this time have been checked.
+        self._checked_through = 0
+        self._recheck_time = 0
+        if store.defaults.ttl:
+            store.writes.on_commit.append(self._move_back_if_needed)
+
+    async def sweep(self, removed: Removed) -> None:
+        now = self._store.clock.now()
+        await _remove(self._store, self._past_own_ttl(now), _has_expired, removed)
+        if not (ttl := self._store.defaults.ttl):
+            return
+        if now >= self._recheck_time:
+            self._checked_through, self._recheck_time = 0, now + _RECHECK_INTERVAL
+        # The point moves before the walk, so that a commit during the walk can move it back.
+        after, self._checked_through = self._checked_through, now - ttl
+        try:
+            expired = self._past_default_ttl(after, now - ttl)
+            await _remove(self._store, expired, _has_expired, removed)
+        except BaseException:
+            self._checked_through = min(self._checked_through, after)
+            raise
+
+    async def _past_own_ttl(self, now: int) -> AsyncIterator[HeadRecord]:
+        # The sweep removes each head that is yielded, so every read returns the next ones.
+        while True:
+            records = await self._store.engine.expired(now, _EXPIRED_PER_READ)
+            for record in records:
+                yield record
+            if len(records) < _EXPIRED_PER_READ:
+                return
+
+    async def _past_default_ttl(self, after: int, through: int) -> AsyncIterator[HeadRecord]:
+        async for record in _last_active_between(self._store, after, through):
+            if not record.expire_time and self._store.live_head(record) is None:
+                yield record
+
+    def _move_back_if_needed(self, draft: Draft, _change: Change, _writes: int) -> None:
+        head = draft.live
+        if not head or head.active_time > self._checked_through:
+            return
+        if not head.data.settings.HasField("ttl"):
+            self._checked_through = head.active_time - 1
 
 
-async def sweep_idle(store: Store, idle: int, *, dry_run: bool = False) -> Removed:
+async def sweep_idle(store: Store, idle: int, removed: Removed, *, dry_run: bool = False) -> None:
     """Remove the conversations that got no message for `idle` microseconds, whatever their ttl."""
-    cutoff = store.clock.now() - idle
+    records = _last_active_between(store, 0, store.clock.now() - idle)
     if dry_run:
-        removed = Removed()
-        async for record in _idle_since(store, cutoff):
+        async for record in records:
             removed.add(record)
-        return removed
-    removed = await _remove(store, _idle_since(store, cutoff), lambda _, __: True)
-    await _purge_and_scrub(store, removed)
-    return removed
+    else:
+        await _remove(store, records, lambda _: True, removed)
 
 
-async def _idle_since(store: Store, cutoff: int) -> AsyncIterator[HeadRecord]:
+async def drop_old_receipts(store: Store) -> None:
+    before = store.clock.now() - (RECEIPT_SECONDS + _RECEIPT_MARGIN_SECONDS) * SECOND
+    await store.throttle.repeat(lambda: store.engine.drop_receipts(before), PURGE_SHARE)
+
+
+def _has_expired(draft: Draft) -> bool:
+    return draft.live is None
+
+
+async def _last_active_between(store: Store, after: int, through: int) -> AsyncIterator[HeadRecord]:
+    """Yield the heads of every tenant with `after < active_time <= through`. 0 is no bound."""
+    start = Position(after, _LAST_LOG_ID) if after > 0 else None
     for tenant in await store.engine.tenants():
-        async for record in heads_oldest_first(store, tenant):
-            if record.active_time > cutoff:
+        async for record in heads_oldest_first(store, tenant, after=start):
+            if record.active_time > through:
                 break
             yield record
 
 
-async def _expired(store: Store, now: int) -> AsyncIterator[HeadRecord]:
-    # The engine knows the expiry times that come from a conversation's own ttl. The sweep removes
-    # each head that is yielded, so every read returns the next ones.
-    while True:
-        records = await store.engine.expired(now, _EXPIRED_PER_READ)
-        for record in records:
-            yield record
-        if len(records) < _EXPIRED_PER_READ:
-            break
-    # Those that expire by the server's default ttl are found by their last activity.
-    if store.defaults.ttl:
-        async for record in _idle_since(store, now - store.defaults.ttl):
-            if Head.if_live(record, store.defaults, now) is None:
-                yield record
-
-
 async def _remove(
-    store: Store, records: AsyncIterator[HeadRecord], is_due: Callable[[Draft, HeadRecord], bool]
-) -> Removed:
+    store: Store,
+    records: AsyncIterator[HeadRecord],
+    is_due: Callable[[Draft], bool],
+    removed: Removed,
+) -> None:
     """Remove each listed conversation that is due, unless somebody has written to it since."""
-    removed = Removed()
 
-    async def remove_next() -> bool:
-        if (listed := await anext(records, None)) is None:
-            return False
-        if await remove_if(
-            store, listed.key, lambda draft, record: record == listed and is_due(draft, record)
-        ):
-            removed.add(listed)
-        return True
+    async def remove(listed: HeadRecord) -> None:
+        def is_still_due(draft: Draft, record: HeadRecord) -> bool:
+            return record == listed and is_due(draft)
 
-    await store.throttle.repeat(remove_next, PURGE_SHARE)
-    return removed
+        try:
+            if await remove_if(store, listed.key, is_still_due):
+                removed.add(listed)
+        finally:
+            store.owes_scrub = True  # Even a commit that failed may have been applied.
 
-
-async def _purge_and_scrub(store: Store, removed: Removed) -> None:
-    await purge(store)
-    if removed.conversations:
-        await store.engine.scrub()
+    await remove_each(store, records, remove)

@@ -4,14 +4,16 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import partial
 
 from cronsim import CronSim, CronSimError
 
 from memorystore_server.background import expiry
 from memorystore_server.background.indexing import index_new_messages
+from memorystore_server.background.supervision import keep_running
 from memorystore_server.errors import SetupError, StoreError
 from memorystore_server.model.clock import SECOND, microseconds
-from memorystore_server.store.removal import purge
+from memorystore_server.store.removal import cause_of, purge, purge_and_scrub
 from memorystore_server.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -25,6 +27,8 @@ class Scheduler:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._expiry = expiry.Expiry(store)
+        self._has_scrub_failed = False
         self._retention_time = self._next_retention_time()
         # These are called after each sweep, with its kind: "expiry" or "retention".
         self.on_sweep: list[Callable[[str, expiry.Removed], None]] = []
@@ -32,22 +36,62 @@ class Scheduler:
     async def run(self) -> None:
         """Work until cancelled."""
         store = self._store
-        await asyncio.gather(
-            _every(store.config.poll_interval.total_seconds(), store.watchers.poll),
-            _every(_EXPIRY_SWEEP_SECONDS, self.sweep_expired),
-            _every(_UPKEEP_SECONDS, self.apply_retention_if_due),
-            _every(_UPKEEP_SECONDS, lambda: purge(store)),
-            _every(_UPKEEP_SECONDS, lambda: index_new_messages(store)),
-        )
+        jobs: list[tuple[str, float, Callable[[], Awaitable[None]]]] = [
+            (
+                "polling for watches",
+                store.config.poll_interval.total_seconds(),
+                store.watchers.poll,
+            ),
+            ("expiry", _EXPIRY_SWEEP_SECONDS, self.sweep_expired),
+            ("retention", _UPKEEP_SECONDS, self.apply_retention_if_due),
+            ("purging", _UPKEEP_SECONDS, lambda: purge(store)),
+            ("indexing", _UPKEEP_SECONDS, lambda: index_new_messages(store)),
+        ]
+        async with asyncio.TaskGroup() as tasks:
+            for name, seconds, job in jobs:
+                tasks.create_task(keep_running(name, partial(_every, name, seconds, job)))
 
     async def sweep_expired(self) -> None:
-        self._report("expiry", await expiry.sweep_expired(self._store))
+        await self._sweep("expiry", self._expiry.sweep)
+        await expiry.drop_old_receipts(self._store)
+        await self._clean_up()
 
     async def apply_retention_if_due(self) -> None:
         retention = self._store.config.retention
         if retention and self._store.clock.now() >= self._retention_time:
-            self._report("retention", await expiry.sweep_idle(self._store, microseconds(retention)))
+            idle = microseconds(retention)
+            await self._sweep("retention", partial(expiry.sweep_idle, self._store, idle))
             self._retention_time = self._next_retention_time()
+            await self._clean_up()
+
+    async def _sweep(self, kind: str, sweep: Callable[[expiry.Removed], Awaitable[None]]) -> None:
+        removed = expiry.Removed()
+        try:
+            await sweep(removed)
+        except BaseException:
+            if removed.conversations:
+                self._report(kind, removed)
+            raise
+        self._report(kind, removed)
+
+    async def _clean_up(self) -> None:
+        """Scrub if that is owed. Every expiry sweep calls this, so a failed scrub is repeated."""
+        if not self._store.owes_scrub:
+            await purge(self._store)
+            return
+        try:
+            await purge_and_scrub(self._store)
+        except StoreError as error:
+            self._has_scrub_failed = True
+            logger.warning(
+                "removed text may still be in the database's files, because %s; "
+                "the next sweep will try again",
+                cause_of(error),
+            )
+        else:
+            if self._has_scrub_failed:
+                logger.info("removed text has now left the database's files")
+            self._has_scrub_failed = False
 
     def _report(self, kind: str, removed: expiry.Removed) -> None:
         if removed.conversations or kind == "retention":
@@ -71,12 +115,16 @@ class Scheduler:
             ) from error
 
 
-async def _every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+async def _every(name: str, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+    """Run a job again and again. While the database fails it, only the first failure is logged."""
+    is_failing = False
     while True:
         await asyncio.sleep(seconds)
         try:
             await job()
         except StoreError as error:
-            logger.debug("background work waits for the database: %s", error.reason)
-        except Exception:
-            logger.exception("background work failed, and will be tried again")
+            if not is_failing:
+                logger.warning("%s will be tried again, because %s", name, cause_of(error))
+            is_failing = True
+        else:
+            is_failing = False

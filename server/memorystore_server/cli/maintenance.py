@@ -15,7 +15,9 @@ from memorystore_server.cli.settings import (
     setting_options,
 )
 from memorystore_server.engines import engine_for
+from memorystore_server.errors import SetupError, StoreError
 from memorystore_server.model.clock import microseconds
+from memorystore_server.store.removal import cause_of, purge_and_scrub
 from memorystore_server.store.store import opened_store
 
 
@@ -50,12 +52,23 @@ def purge(idle: timedelta, dry_run: bool, **settings: Any) -> None:
     if not idle:
         raise click.BadParameter("it must be above zero", param_hint="--idle")
 
-    async def sweep() -> Removed:
+    async def sweep() -> None:
         # A mistyped path must not become a new, empty database.
         async with opened_store(config_from(settings | {"initialize_schema": "never"})) as store:
             store.throttle.assumes_busy = True
-            return await sweep_idle(store, microseconds(idle), dry_run=dry_run)
+            removed, verb = Removed(), "Would remove" if dry_run else "Removed"
+            try:
+                await sweep_idle(store, microseconds(idle), removed, dry_run=dry_run)
+            finally:
+                click.echo(f"{verb} {totals(removed.conversations, removed.messages)}.")
+            if not dry_run:
+                # Even if nothing was removed now, an earlier purge may have failed at this step.
+                await purge_and_scrub(store)
 
-    removed = asyncio.run(sweep())
-    verb = "Would remove" if dry_run else "Removed"
-    click.echo(f"{verb} {totals(removed.conversations, removed.messages)}.")
+    try:
+        asyncio.run(sweep())
+    except StoreError as error:
+        raise SetupError(
+            f"the purge is not complete, because {cause_of(error)}; "
+            "removed text may still be in the database's files, so run it again"
+        ) from error

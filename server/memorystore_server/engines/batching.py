@@ -5,8 +5,11 @@ commands.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
+
+from memorystore_server.engines.protocol import Change
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,6 +18,18 @@ Result = TypeVar("Result")
 # _MAX_IDLE_ITERATIONS times in a row without a new item arriving.
 _ENOUGH_ITEMS = 24
 _MAX_IDLE_ITERATIONS = 24
+# The items of a batch hold at most this much together. A larger item is a batch by itself.
+BATCH_BYTES = 1 << 20
+# An item up to this size is small, and should not have to wait behind those that are not.
+SMALL_BYTES = 64 << 10
+
+
+def size_of(change: Change) -> int:
+    """Return how many bytes a change stores."""
+    size = len(change.slots or b"") + (len(change.after.data) if change.after else 0)
+    for _, data in (*change.edited, *change.added):
+        size += len(data)
+    return size
 
 
 class Batcher(Generic[Item, Result]):
@@ -33,15 +48,15 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         self._run = run
         self._max_size = max_size
-        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
         self._task: asyncio.Task[None] | None = None
         self._is_under_load = False
 
-    def submit(self, item: Item) -> asyncio.Future[Result]:
-        """Queue an item, and return the future of its result."""
+    def submit(self, item: Item, size: int = 0) -> asyncio.Future[Result]:
+        """Queue an item that holds `size` bytes, and return the future of its result."""
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
-        self._waiting.append((item, future))
+        self._waiting.append((item, size, future))
         if self._task is None:
             self._task = loop.create_task(self._run_batches())
         return future
@@ -51,8 +66,7 @@ class Batcher(Generic[Item, Result]):
             while self._waiting:
                 if self._is_under_load:
                     await self._let_more_arrive()
-                batch = self._waiting[: self._max_size]
-                del self._waiting[: self._max_size]
+                batch = self._take_batch()
                 try:
                     results = await self._run([item for item, _ in batch])
                 except Exception as error:
@@ -67,6 +81,17 @@ class Batcher(Generic[Item, Result]):
         finally:
             self._task = None
 
+    def _take_batch(self) -> list[tuple[Item, asyncio.Future[Result]]]:
+        batch: list[tuple[Item, asyncio.Future[Result]]] = []
+        room = BATCH_BYTES
+        while self._waiting and len(batch) < self._max_size:
+            item, size, future = self._waiting[0]
+            if (room := room - size) < 0 and batch:
+                break
+            self._waiting.popleft()
+            batch.append((item, future))
+        return batch
+
     async def _let_more_arrive(self) -> None:
         """Yield to the event loop while requests in progress keep adding items to the batch.
 
@@ -79,3 +104,20 @@ class Batcher(Generic[Item, Result]):
         ) < _ENOUGH_ITEMS and idle_iterations < _MAX_IDLE_ITERATIONS:
             await asyncio.sleep(0)
             idle_iterations = 0 if len(self._waiting) > count else idle_iterations + 1
+
+
+class TwoLaneBatcher(Generic[Item, Result]):
+    """Batches small and large items apart, so that small ones never queue behind large ones.
+
+    Each lane runs one batch at a time, so `run` may be called twice at once.
+    """
+
+    def __init__(
+        self, run: Callable[[list[Item]], Awaitable[Sequence[Result]]], max_size: int = 256
+    ) -> None:
+        self._small = Batcher(run, max_size)
+        self._large = Batcher(run, max_size)
+
+    def submit(self, item: Item, size: int) -> asyncio.Future[Result]:
+        """Queue an item that holds `size` bytes, and return the future of its result."""
+        return (self._small if size <= SMALL_BYTES else self._large).submit(item, size)

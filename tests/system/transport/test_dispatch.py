@@ -89,10 +89,10 @@ def test_a_download_may_finish_while_the_server_stops(issuer, tmp_path, held_exp
 def test_a_bug_tells_neither_protocol_nor_the_log_its_text(server, issuer, monkeypatch, caplog):
     secret = "xylophone"
 
-    async def fail(_store):
+    async def fail(*_):
         raise RuntimeError(secret)
 
-    monkeypatch.setattr(owners, "purge", fail)
+    monkeypatch.setattr("memorystore_server.operations.erasure.purge_owner", fail)
     with failing("INTERNAL") as caught:
         bearer(server, issuer.token()).EraseOwner()
     response = fetch(server, PATH, issuer.token(), "DELETE")

@@ -1,12 +1,16 @@
 """Choosing the messages to summarise next, and writing them as text for the model."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 
 from memorystore.v1.conversation_pb2 import OVERFLOW_SUMMARIZE
 from memorystore.v1.message_pb2 import ChatMessage, Part, Role
 from memorystore_server.formats import estimate_text_tokens
+from memorystore_server.model.access import Caller
+from memorystore_server.model.cost import is_small
 from memorystore_server.model.head import Head
-from memorystore_server.model.rows import STARTS_TURN
+from memorystore_server.model.rows import STARTS_TURN, Entry
+from memorystore_server.store.helpers import Helpers
 from memorystore_server.store.log_reader import LogReader
 
 
@@ -42,20 +46,30 @@ async def next_end(log: LogReader, head: Head, max_tokens: int) -> int:
 
 
 async def transcripts(
-    log: LogReader, after: int, through: int, max_tokens: int
+    helpers: Helpers, head: Head, log: LogReader, through: int, max_tokens: int
 ) -> AsyncIterator[str]:
-    """Yield the messages with `after < sequence <= through` as text, in pieces of `max_tokens`."""
+    """Yield the unsummarised messages up to `through` as text, in pieces of `max_tokens`."""
     lines: list[str] = []
     room = max_tokens
-    async for entry in log.scan(after, through):
-        line = _shortened(_line(entry.message()), max_tokens)
-        cost = estimate_text_tokens(line)
+    async for entry in log.scan(head.data.summary_through, through):
+        if is_small([entry.body]):
+            line, cost = _fitted_line(entry, max_tokens)
+            await asyncio.sleep(0)  # Many small messages add up, and reading them may never wait.
+        else:
+            caller = Caller(head.key.tenant)
+            line, cost = await helpers.call(caller, _fitted_line, entry, max_tokens)
         if lines and cost > room:
             yield "\n".join(lines)
             lines, room = [], max_tokens
         lines.append(line)
         room -= cost
     yield "\n".join(lines)
+
+
+def _fitted_line(entry: Entry, max_tokens: int) -> tuple[str, int]:
+    """Return a message as text of at most `max_tokens`, and how many tokens that has."""
+    line = _shortened(_line(entry.message()), max_tokens)
+    return line, estimate_text_tokens(line)
 
 
 def _line(message: ChatMessage) -> str:

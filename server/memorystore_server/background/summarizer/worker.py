@@ -8,11 +8,13 @@ from contextlib import suppress
 from memorystore_server.background.summarizer import transcript
 from memorystore_server.background.summarizer.chat_completion import ModelFailed, summarize
 from memorystore_server.background.summarizer.lease import Lease, Outdated
+from memorystore_server.background.supervision import log_bug
 from memorystore_server.engines.protocol import Change, Key
 from memorystore_server.errors import StoreError
 from memorystore_server.model.clock import SECOND
 from memorystore_server.model.head import Head
-from memorystore_server.model.storage_pb2 import Slots
+from memorystore_server.model.slots import parse_slots
+from memorystore_server.model.storage_pb2 import PackedSlots
 from memorystore_server.store.draft import Draft
 from memorystore_server.store.log_reader import LogReader, Stale
 from memorystore_server.store.store import Store
@@ -24,6 +26,7 @@ _SUMMARIES_AT_ONCE = 4
 _MOST_FAILURES = 5
 # A task that waits for a lease looks again after this long, in case the lease was released early.
 _LONGEST_WAIT_SECONDS = 5.0
+_PAUSE_AFTER_BUG_SECONDS = 1.0
 
 
 class Summarizer:
@@ -71,6 +74,11 @@ class Summarizer:
                     logger.warning("no summary of conversation %a: %s", key.id, error)
                     self._report("failed")
                     failures += 1
+                except Exception as error:
+                    log_bug("a summary", error, _PAUSE_AFTER_BUG_SECONDS)
+                    self._report("failed")
+                    failures += 1
+                    await asyncio.sleep(_PAUSE_AFTER_BUG_SECONDS)
         finally:
             del self._tasks[key]
             self._written_meanwhile.discard(key)
@@ -84,18 +92,20 @@ class Summarizer:
             if not head or not transcript.is_due(head):
                 return False
             if (wait := head.data.summary_lease.not_before - now) <= 0:
-                return await self._summarize(head, Slots.FromString(slots).summary.text)
+                return await self._summarize(head, parse_slots(PackedSlots, slots).summary.text)
         await asyncio.sleep(min(wait / SECOND, _LONGEST_WAIT_SECONDS))
         return True
 
     async def _summarize(self, head: Head, summary: str) -> bool:
         store, max_tokens = self._store, self._store.config.summarizer_max_tokens
-        log, after = LogReader(store.engine, head), head.data.summary_through
+        log = LogReader(store.engine, head)
         if not (through := await transcript.next_end(log, head, max_tokens)):
             return False
         lease = Lease(store, head, summary)
         try:
-            async for piece in transcript.transcripts(log, after, through, max_tokens):
+            async for piece in transcript.transcripts(
+                store.helpers, head, log, through, max_tokens
+            ):
                 await lease.cover_one_request()
                 summary = await summarize(store.config, summary, piece)
             await lease.save(summary, through)

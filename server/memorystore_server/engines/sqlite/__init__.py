@@ -16,9 +16,14 @@ A commit is atomic because it runs inside a write transaction, which first compa
 version and looks for the receipts. Commits that arrive together share one transaction, and so one
 disk sync. A commit whose checks fail writes nothing, and does not affect the others.
 
-In WAL mode the engine has three connections: one that writes, one for short reads on the event
-loop, and one for other reads on a thread. In other journal modes, in memory, and on a connection
-that the program supplies, a single connection does everything.
+In WAL mode the engine has one connection that writes (`commits.py`), three for reads of different
+sizes (`readers.py`), one for the search index and one for checkpoints (`checkpoints.py`). In other
+journal modes, in memory, and on a connection that the program supplies, a single connection does
+everything.
+
+Beside the database are `FILE-lock`, through which processes queue for the write lock, and
+`FILE-reserve`, which keeps room for removing data from a full disk (`reserve.py`). Neither holds
+data, so a backup needs neither.
 """
 
 from memorystore_server.engines.sqlite.engine import SqliteEngine

@@ -6,11 +6,12 @@ import pytest
 from memorystore import user
 from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
 from memorystore_server import Config
-from memorystore_server.background.expiry import sweep_idle
-from memorystore_server.engines.sqlite import engine, unindexing
+from memorystore_server.background.expiry import Removed, sweep_idle
+from memorystore_server.engines.sqlite import cleaner, unindexing
 from memorystore_server.model.access import Caller
 from memorystore_server.model.search_terms import terms_of
 from memorystore_server.operations.messages import append_messages
+from memorystore_server.store.removal import purge_and_scrub
 from memorystore_server.store.store import opened_store
 
 
@@ -24,7 +25,7 @@ async def test_a_scrub_pauses_only_while_another_connection_writes(
         old = AppendMessagesRequest(conversation_id="old", messages=[user("a"), user("b")])
         await append_messages(server, Caller(), old)
         await server.engine.text_index.index_all(terms_of)
-        read = purger.engine._reader.read
+        read = purger.engine._readers.small.read
 
         async def read_after_a_write(work, *arguments):
             if others_write and work is unindexing.progress:
@@ -35,9 +36,11 @@ async def test_a_scrub_pauses_only_while_another_connection_writes(
         async def sleep(seconds):
             pauses.append(seconds)
 
-        monkeypatch.setattr(purger.engine._reader, "read", read_after_a_write)
-        monkeypatch.setattr(engine, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+        monkeypatch.setattr(purger.engine._readers.small, "read", read_after_a_write)
+        monkeypatch.setattr(cleaner, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
 
-        assert (await sweep_idle(purger, idle=0)).messages == 2
+        await sweep_idle(purger, 0, removed := Removed())
+        await purge_and_scrub(purger)
+        assert removed.messages == 2
 
     assert len(pauses) == (2 if others_write else 0)
