@@ -107,7 +107,8 @@ async def list_conversations(
         for record in records:
             if len(record.data) > _SMALL_HEAD_BYTES:
                 await asyncio.sleep(0)
-            if head := store.visible_head(caller, record):
+            if head := store.live_head(record):  # A damaged one too, so that it can be deleted.
+                caller.check_may_touch(head.owner)
                 describe(added := response.conversations.add(), record.key, head, store.defaults)
                 room -= added.ByteSize() + _FRAMING_BYTES
                 if after and (len(response.conversations) > size or room < 0):
