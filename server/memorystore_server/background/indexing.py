@@ -1,7 +1,8 @@
 """Adds new messages to the search index, some time after their commits."""
 
-from memorystore_server.model.search_terms import terms_of
+from memorystore_server.engines.protocol import BoundedIndex
 from memorystore_server.store.store import Store
+from memorystore_server.store.text_work import TextWork
 
 # The share of a busy server's time that indexing may take. It can be this small because a search
 # does not depend on it: a search first indexes whatever is still waiting.
@@ -9,5 +10,8 @@ _INDEX_SHARE = 0.02
 
 
 async def index_new_messages(store: Store) -> None:
-    if index := store.engine.text_index:
-        await store.throttle.repeat(lambda: index.index_some(terms_of), _INDEX_SHARE)
+    index, work = store.engine.text_index, TextWork(store.helpers)
+    if isinstance(index, BoundedIndex):
+        await store.throttle.repeat(lambda: index.index_next(work.documents_of), _INDEX_SHARE)
+    elif index:
+        await store.throttle.repeat(lambda: index.index_some(work.terms_of), _INDEX_SHARE)

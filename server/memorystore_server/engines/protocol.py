@@ -12,9 +12,9 @@ a disk or the network. Any of them may run concurrently with any other, in this 
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from memorystore_server.errors import SetupError
 
@@ -156,6 +156,69 @@ class TextIndex(Protocol):
 
         They have every term of `all_of` and, unless it is empty, a term of `any_of`. Stop at
         `limit` rows, or sooner once they hold a few MiB. Only an empty answer means the end.
+        """
+
+
+class Document(NamedTuple):
+    """What an index files a row under."""
+
+    # In ascending order, and each only once. A large row can have millions.
+    terms: Sequence[int]
+    # A small number by which lookups can filter, or 0 if it is unknown.
+    kind: int = 0
+    # A number of 31 bits by which lookups can filter, or None if it is unknown.
+    time: int | None = None
+
+
+# Given rows' bytes, each with its head, returns their documents in the same order.
+DocumentsOf = Callable[[Sequence[tuple[HeadRecord, bytes]]], Awaitable[list[Document]]]
+
+
+class Lookup(NamedTuple):
+    """Which rows a search wants.
+
+    The terms bind, as in `TextIndex.find`. The other fields only say which rows an index may leave
+    out to save work. A document whose kind or time is unknown passes the filter on it.
+    """
+
+    all_of: Collection[int]
+    any_of: Collection[int]
+    # None stands for every tenant, or every owner. The empty owner asks only for the rows that were
+    # written while their conversation had no owner.
+    tenant: str | None = None
+    owner: str | None = None
+    # Empty for every kind.
+    kinds: Collection[int] = ()
+    # The first and the last time that is wanted, or None for every time.
+    times: tuple[int, int] | None = None
+
+
+class Found(NamedTuple):
+    """The answer to one step of a lookup."""
+
+    # Live rows, highest rank first. There may be none although more follow.
+    candidates: list[Candidate]
+    # The `below` of the next step, or None if this step was the last.
+    next_below: int | None
+
+
+@runtime_checkable
+class BoundedIndex(Protocol):
+    """Optional methods of a `TextIndex`, which the server then calls instead of the others.
+
+    With these, a search does not wait for other tenants' rows, and its work has a bound.
+    """
+
+    async def index_next(self, documents_of: DocumentsOf) -> bool:
+        """Index one small batch of waiting rows, and tell whether more may wait."""
+
+    async def catch_up(self, tenant: str | None, documents_of: DocumentsOf) -> None:
+        """Return once the tenant's rows from before this call are indexed. None means everyone."""
+
+    async def look_up(self, lookup: Lookup, *, below: int, limit: int) -> Found:
+        """Examine up to `limit` rows that have the terms and rank below `below`, highest first.
+
+        Return those that are live and wanted. Stop sooner once they hold about a MiB.
         """
 
 

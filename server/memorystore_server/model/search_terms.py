@@ -9,22 +9,42 @@ each against the message itself. Terms are stored, which makes their computation
 format.
 """
 
+from array import array
+from collections.abc import Collection, Iterable, Iterator
 from zlib import crc32
 
-from memorystore.v1.message_pb2 import ChatMessage
-from memorystore_server.engines.protocol import HeadRecord
-from memorystore_server.model.rows import HEADER_BYTES
-from memorystore_server.model.words import Words, searchable_text, words_of
+from memorystore_server.engines.protocol import Document, HeadRecord
+from memorystore_server.errors import DataDamaged
+from memorystore_server.model.rows import entries_of
+from memorystore_server.model.words import Words, searchable_text, words_by_passage
+
+# A query can have hundreds of words. The index is asked for this many, which leaves few candidates.
+_QUERY_TOKENS = 16
 
 
-def terms_of(head: HeadRecord, row: bytes) -> set[int]:
-    """Return the terms under which to index a stored row of the conversation that has this head."""
-    words = words_of(searchable_text(ChatMessage.FromString(row[HEADER_BYTES:])))
-    tokens = words.spaced | {_log_id_token(head.log), _owner_token(head.owner)}
-    for run in words.unspaced:
-        tokens.update(character.encode() for character in run)
-        tokens.update(_bigrams(run))
-    return _hashed(head.key.tenant, tokens)
+def document_of(head: HeadRecord, row: bytes) -> Document | None:
+    """Return what to index a stored row under, or None if the row cannot be parsed."""
+    try:
+        message = entries_of([(0, row)])[0].message()
+    except DataDamaged:
+        return None
+    terms = _hashed(head.key.tenant, [_log_id_token(head.log), _owner_token(head.owner)])
+    for words in words_by_passage(searchable_text(message)):
+        terms |= _hashed(head.key.tenant, words.spaced)
+        for run in words.unspaced:
+            terms |= _hashed(head.key.tenant, _characters_and_bigrams(run))
+    return Document(array("i", sorted(terms)), message.role, tick_of(message.create_time.seconds))
+
+
+def terms_of(head: HeadRecord, row: bytes) -> Collection[int]:
+    """Return the terms of a stored row. One that cannot be parsed has none."""
+    document = document_of(head, row)
+    return document.terms if document else ()
+
+
+def tick_of(seconds: int) -> int:
+    """Return a time as an index files it, in 31 bits. All times from 2106 on are the same."""
+    return min(max(seconds // 2, 0), 2**31 - 1)
 
 
 def query_terms(
@@ -37,23 +57,30 @@ def query_terms(
     """
     tokens = set(words.spaced)
     for run in words.unspaced:
-        tokens.update(_bigrams(run) or [run.encode()])
+        tokens.update(_bigrams(run) if len(run) > 1 else [run.encode()])
+    # Long words tend to be the rare ones.
+    longest = sorted(tokens, key=lambda token: (-len(token), token))[:_QUERY_TOKENS]
     if log_id:
         scopes = {_log_id_token(log_id)}
     else:
         # A conversation can get its owner after its messages were indexed, so messages that were
         # indexed without an owner are candidates too.
         scopes = {_owner_token(owner), _owner_token("")} if owner else set()
-    return _hashed(tenant, tokens), _hashed(tenant, scopes)
+    return _hashed(tenant, longest), _hashed(tenant, scopes)
 
 
-def _bigrams(run: str) -> list[bytes]:
-    """Return each pair of adjacent characters in a run of text without spaces.
+def _characters_and_bigrams(run: str) -> Iterator[bytes]:
+    """Yield the tokens of a run of text without spaces.
 
-    Word boundaries are unknown there, so the index holds each character and each pair. A query
-    looks up its own pairs or, if it is one character long, that character.
+    Word boundaries are unknown there, so the index holds each character and each pair of adjacent
+    ones. A query looks up its own pairs or, if it is one character long, that character.
     """
-    return [run[at : at + 2].encode() for at in range(len(run) - 1)]
+    yield from map(str.encode, run)
+    yield from _bigrams(run)
+
+
+def _bigrams(run: str) -> Iterator[bytes]:
+    return (run[at : at + 2].encode() for at in range(len(run) - 1))
 
 
 def _log_id_token(log_id: bytes) -> bytes:
@@ -64,6 +91,6 @@ def _owner_token(owner: str) -> bytes:
     return b"owner " + owner.encode()
 
 
-def _hashed(tenant: str, tokens: set[bytes]) -> set[int]:
+def _hashed(tenant: str, tokens: Iterable[bytes]) -> set[int]:
     seed = crc32(tenant.encode())
     return {crc32(token, seed) >> 1 for token in tokens}

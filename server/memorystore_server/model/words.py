@@ -36,6 +36,10 @@ _ASCII_WORD_TABLE = bytes(
     ord(chr(c).lower()) if chr(c).isalnum() else 32 for c in range(128)
 ).ljust(256)
 _JSON_ESCAPES = regex.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+# A long text is split into words one passage at a time. Neither a word nor folding reaches across
+# one of these characters, so a passage ends at the first of them after this length.
+_PASSAGE_LENGTH = 1 << 16
+_PASSAGE_END = regex.compile("[ \t\n,;。，]")
 _SNIPPET_BEFORE, _SNIPPET_LENGTH, _CHUNK_LENGTH = 60, 200, 16
 
 
@@ -51,11 +55,10 @@ class Words(NamedTuple):
     # Runs of characters from scripts without spaces. A query may match any substring of a run.
     unspaced: list[str]
 
-    def contain(self, query: "Words") -> bool:
-        """Tell whether every word of the query occurs in these words."""
-        return query.spaced <= self.spaced and all(
-            any(wanted in run for run in self.unspaced) for wanted in query.unspaced
-        )
+    def missing_from(self, text: "Words") -> "Words":
+        """Return those of a query's words that do not occur in a text's."""
+        runs = " ".join(text.unspaced)
+        return Words(self.spaced - text.spaced, [run for run in self.unspaced if run not in runs])
 
 
 def fold(text: str) -> str:
@@ -71,6 +74,24 @@ def words_of(text: str) -> Words:
         return Words(set(text.encode().translate(_ASCII_WORD_TABLE).split()), [])
     text = fold(text)
     return Words({word.encode() for word in _WORD.findall(text)}, _UNSPACED_RUN.findall(text))
+
+
+def words_by_passage(text: str) -> Iterator[Words]:
+    """Yield a text's words in portions. All at once, they can take twenty times the text's size."""
+    start = 0
+    while end := _PASSAGE_END.search(text, start + _PASSAGE_LENGTH):
+        yield words_of(text[start : end.start()])
+        start = end.start()
+    yield words_of(text[start:])
+
+
+def matches(text: str, query: Words) -> bool:
+    """Tell whether every word of the query occurs in the text."""
+    for words in words_by_passage(text):
+        query = query.missing_from(words)
+        if not any(query):
+            return True
+    return False
 
 
 def searchable_text(message: ChatMessage) -> str:

@@ -12,6 +12,7 @@ from memorystore_server.model.head import Head
 from memorystore_server.model.policy import Policy
 from memorystore_server.store.allowance import split_budget
 from memorystore_server.store.helpers import Helpers
+from memorystore_server.store.search_turns import SearchTurns
 from memorystore_server.store.throttle import Throttle
 from memorystore_server.store.turns import Turns
 from memorystore_server.store.watch_notifier import WatchNotifier
@@ -39,6 +40,7 @@ class Store:
         self.call_memory, self.stream_memory = split_budget(config.max_memory_mb)
         # How many forks may be in progress. The small ones do not wait for the large ones.
         self.small_forks, self.large_forks = Turns(8), Turns(2)
+        self.searches = SearchTurns()
         self.watchers = WatchNotifier(engine, self.clock)
         self.writes = WriteQueue(engine, config, self.defaults, self.clock)
         self.writes.on_commit.append(lambda draft, _change, _count: self.watchers.wake(draft.key))

@@ -8,9 +8,9 @@ Each table's name starts with the configured table name. `schema.py` has the def
                     rows of all conversations in the order in which they were written.
     discarded       Ranges of dead rows that `purge` has yet to delete.
     receipts        The receipts, by id.
-    search          An FTS5 index from search terms to ranks (see `text_index.py`).
-    removed         Ranks of deleted rows that are still in `search` (see `unindexing.py`).
-    meta            The schema version, and how far indexing and unindexing have got.
+    meta            The schema version.
+
+The other tables are the search index (`text_index.py`).
 
 A commit is atomic because it runs inside a write transaction, which first compares the head's
 version and looks for the receipts. Commits that arrive together share one transaction, and so one

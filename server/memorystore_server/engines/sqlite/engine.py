@@ -24,7 +24,7 @@ from memorystore_server.engines.protocol import (
     Span,
     TextIndex,
 )
-from memorystore_server.engines.sqlite import connect, schema
+from memorystore_server.engines.sqlite import connect, migration, schema
 from memorystore_server.engines.sqlite.checkpoints import Checkpoints
 from memorystore_server.engines.sqlite.cleaner import Cleaner
 from memorystore_server.engines.sqlite.commits import Commits
@@ -80,6 +80,8 @@ class SqliteEngine:
         connection = writer.tables.connection
         if not await writer.run(connect.has_schema, connection, options):
             await writer.write(lambda _: schema.create(connection, options.table_name))
+        if await writer.run(migration.is_due, connection, options.table_name):
+            await writer.write(migration.migrate)
 
         # Reads share the writer's connection, unless WAL mode lets them have their own.
         readers = Readers(None, writer, writer)

@@ -7,7 +7,7 @@ import apsw
 from memorystore_server.engines.foreign_stores import store_with
 from memorystore_server.errors import SetupError
 
-VERSION = 1
+VERSION = 2
 
 # `{t}` stands for the configured table name. The tables are ordinary rowid tables with separate
 # indexes, because an append to those costs half as much as an append to a WITHOUT ROWID table.
@@ -31,8 +31,7 @@ CREATE INDEX {t}_by_expiry ON {t}_conversations (expire_time) WHERE expire_time 
 
 CREATE TABLE {t}_slots (log BLOB PRIMARY KEY, data BLOB NOT NULL);
 
--- The rank numbers messages in the order of writing, and AUTOINCREMENT never reuses a rank. So the
--- messages that still need indexing for search are exactly those above {t}_meta.indexed_through.
+-- The rank numbers messages in the order of writing, and AUTOINCREMENT never reuses a rank.
 CREATE TABLE {t}_messages (
   rank INTEGER PRIMARY KEY AUTOINCREMENT,
   log BLOB NOT NULL,
@@ -48,45 +47,96 @@ CREATE TABLE {t}_discarded (log BLOB NOT NULL, through INTEGER NOT NULL);
 CREATE TABLE {t}_receipts (id BLOB PRIMARY KEY, data BLOB NOT NULL, time INTEGER NOT NULL);
 CREATE INDEX {t}_by_age ON {t}_receipts (time);
 
-CREATE TABLE {t}_meta (
-  schema_version INTEGER NOT NULL,
-  indexed_through INTEGER NOT NULL,
-  cleaned_through INTEGER NOT NULL,
-  merging_through INTEGER NOT NULL
-);
-INSERT INTO {t}_meta VALUES ({version}, 0, 0, 0);
+CREATE TABLE {t}_meta (schema_version INTEGER NOT NULL);
+INSERT INTO {t}_meta VALUES ({version});
 
-CREATE VIRTUAL TABLE {t}_search USING fts5(terms, tokenize = ascii, detail = none, columnsize = 0);
+-- The terms under which each message is indexed, and its time. A long list is cut into pieces.
+CREATE TABLE {t}_terms (id INTEGER PRIMARY KEY, words TEXT, time INTEGER);
 
--- A queue of deleted messages whose terms are still in the search index. The trigger fills it.
-CREATE TABLE {t}_removed (place INTEGER PRIMARY KEY AUTOINCREMENT, rank INTEGER NOT NULL);
-CREATE TRIGGER {t}_unindex AFTER DELETE ON {t}_messages
-WHEN old.rank <= (SELECT indexed_through FROM {t}_meta)
+-- A queue of deleted messages whose terms are still in the search index. A trigger fills it.
+CREATE TABLE {t}_removed (place INTEGER PRIMARY KEY AUTOINCREMENT, piece INTEGER NOT NULL);
+
+"""
+
+# The part of the schema that version 2 added.
+SEARCH_SCRIPT = """\
+-- The messages that are not yet indexed for search.
+CREATE TABLE {t}_waiting (
+  tenant TEXT NOT NULL,
+  rank INTEGER NOT NULL,
+  had_owner INTEGER NOT NULL,
+  PRIMARY KEY (tenant, rank)
+) WITHOUT ROWID;
+CREATE TRIGGER {t}_index AFTER INSERT ON {t}_messages
 BEGIN
-  INSERT INTO {t}_removed (rank) VALUES (old.rank);
+  INSERT INTO {t}_waiting
+  SELECT tenant, new.rank, owner != '' FROM {t}_conversations WHERE log = new.log;
 END;
+CREATE TRIGGER {t}_unindex AFTER DELETE ON {t}_messages
+BEGIN
+  INSERT INTO {t}_removed (piece) SELECT id FROM {t}_terms WHERE id = old.rank;
+END;
+
+-- One of these two is the search index. The other is empty, except during a rebuild.
+CREATE VIRTUAL TABLE {t}_search_0
+USING fts5(words, content = '', tokenize = ascii, detail = none, columnsize = 0);
+CREATE VIRTUAL TABLE {t}_search_1
+USING fts5(words, content = '', tokenize = ascii, detail = none, columnsize = 0);
+
+-- The earliest and the latest time of the messages in each block of ranks.
+CREATE TABLE {t}_times (
+  block INTEGER PRIMARY KEY,
+  earliest INTEGER NOT NULL,
+  latest INTEGER NOT NULL
+);
+
+-- Terms of deleted messages, in batches that are about to be taken out of the search index.
+CREATE TABLE {t}_leaving (batch INTEGER PRIMARY KEY, words TEXT NOT NULL);
+
+CREATE TABLE {t}_search_state (
+  live INTEGER NOT NULL,
+  size INTEGER NOT NULL,
+  cleaned_through INTEGER NOT NULL,
+  rebuilding_through INTEGER NOT NULL,
+  copied_through INTEGER
+);
+INSERT INTO {t}_search_state VALUES (0, 0, 0, 0, NULL);
+"""
+
+# FTS5 would merge its segments in bursts that hold the write lock for long, so the engine asks for
+# each merge step itself. With secure-delete, a deleted term is overwritten and not just marked.
+SETTINGS_SCRIPT = """\
+INSERT INTO {t}_search_0 ({t}_search_0, rank)
+VALUES ('automerge', 0), ('crisismerge', 200), ('secure-delete', 1);
+INSERT INTO {t}_search_1 ({t}_search_1, rank)
+VALUES ('automerge', 0), ('crisismerge', 200), ('secure-delete', 1);
 """
 
 
 def script(table_name: str) -> str:
     """Return the SQL that creates the schema."""
-    return _SCRIPT.format(t=table_name, version=VERSION)
+    return (_SCRIPT + SEARCH_SCRIPT + SETTINGS_SCRIPT).format(t=table_name, version=VERSION)
 
 
-def exists(connection: apsw.Connection, table_name: str) -> bool:
-    """Tell whether the schema exists. Raise `SetupError` if it has a different version."""
+def version_of(connection: apsw.Connection, table_name: str) -> int | None:
+    """Return the schema's version, or None if there is none. Refuse one of a newer release."""
     # Query the catalogue. The connection's cached copy of the schema could miss tables that another
     # process has just created.
     named = "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE"
     if not connection.execute(named, (f"{table_name}_meta",)).get:
-        return False
+        return None
     version = connection.execute(f"SELECT schema_version FROM {table_name}_meta").get
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise SetupError(
             f"the database has schema version {version}, and this release knows {VERSION}; "
             "run a newer release"
         )
-    return True
+    return int(version)
+
+
+def exists(connection: apsw.Connection, table_name: str) -> bool:
+    """Tell whether the schema exists. Raise `SetupError` if it is from a newer release."""
+    return version_of(connection, table_name) is not None
 
 
 def create(connection: apsw.Connection, table_name: str) -> None:

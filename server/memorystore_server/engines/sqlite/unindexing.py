@@ -1,34 +1,43 @@
 """Removes deleted messages from the search index, so that their terms are gone from the file.
 
-Doing this during a commit would be too slow. Instead, a trigger adds each deleted row to the
-`removed` table, a queue whose entries are numbered by the column `place`. `step` works through the
-queue in one of two ways, depending on its length:
+Doing this during a commit would be too slow. Instead, a trigger adds each deleted message to the
+`removed` table, a queue whose entries are numbered by the column `place`. Each entry names the next
+piece of its message (see `postings.py`). `step` works through the queue in one of two ways:
 
-- A short queue is handled one row at a time with FTS5's secure delete. That leaves no trace of the
-  row, but rewrites an index page for each of its terms.
-- A long queue is handled in bulk with plain deletes, which are a hundred times cheaper. They leave
-  the terms in the file until the whole index is merged, so a merge follows, in small steps.
+- Usually it takes each word out of the index with FTS5's secure delete, which rewrites the page
+  that holds the word. The words of several hundred messages are first sorted into the `leaving`
+  table, so that the words of one page are taken out together.
+- If a good part of the index is to go, it is cheaper to rebuild it from the rest. That is done by
+  `rebuilding.py`.
 
-FTS5 limits a merge step by the pages it writes, not by those it reads. If nearly everything was
-deleted there is little to write, and one step would read the whole index while it holds the write
-lock. In that case the index is rebuilt from the remaining rows instead of being merged.
-
-Progress is kept in the meta table, so any process can continue the work. `cleaned_through` is the
-last queue entry of which no trace is left. `merging_through` is the last entry that the latest bulk
-removal covers, and that removal is under way while it exceeds `cleaned_through`.
+Either way the work follows the size of what was deleted. Progress is kept in the database, so any
+process can continue it.
 """
 
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from memorystore_server.engines.sqlite import postings, rebuilding
+from memorystore_server.engines.sqlite.postings import NEXT_PIECE, State
 from memorystore_server.engines.sqlite.tables import Tables
 
-# A merge gets through about this many indexed rows in the time of one secure delete. So in an index
-# of a million messages, bulk removal pays off once a thousand are queued.
-_MERGE_ADVANTAGE = 1000
-# A queue shorter than this is never removed in bulk, however small the index is.
-_LONG_QUEUE = 64
-# How much one step does in each phase. A step holds the write lock, so it has to be short.
-_SECURE_DELETE_ROWS, _PLAIN_DELETE_ROWS, _MERGE_PAGES = 1, 100, 16
-# A rebuild is a single step, so it is used only for an index below both of these sizes.
-_REBUILD_MAX_ROWS, _REBUILD_MAX_BYTES = 5_000, 8 << 20
+# A rebuild copies about this many words in the time of one secure delete.
+_REBUILD_ADVANTAGE = 50
+# A step holds the write lock, so it has to be short. It either sorts the words of this many pieces
+# or bytes, or it deletes this many words.
+_SORTED_PIECES, _SORTED_BYTES = 600, 256 << 10
+_DELETED_WORDS = 200
+
+
+class _Queued(NamedTuple):
+    """A piece of the message that has this place in the queue."""
+
+    place: int
+    id: int
+    size: int
 
 
 def progress(tables: Tables) -> tuple[int, int]:
@@ -36,86 +45,113 @@ def progress(tables: Tables) -> tuple[int, int]:
 
     There is work to do while the first number is below the second.
     """
-    t = tables.name
+    # SQLite keeps the highest place that it has given out, also after that entry has been deleted.
     done, queued = tables.execute(
-        f"SELECT cleaned_through, max(cleaned_through, merging_through,"
-        f" ifnull((SELECT max(place) FROM {t}_removed), 0)) FROM {t}_meta"
+        "SELECT cleaned_through, ifnull((SELECT seq FROM sqlite_sequence"
+        f" WHERE name = ? COLLATE NOCASE), 0) FROM {tables.name}_search_state",
+        (f"{tables.name}_removed",),
     ).get
     return done, queued
 
 
 def step(tables: Tables) -> None:
     """Do one short piece of the work on the queue. The caller must be in a write transaction."""
-    t = tables.name
+    state = State.read(tables)
     done, queued = progress(tables)
-    merging_through = tables.execute(f"SELECT merging_through FROM {t}_meta").get
-    if merging_through > done:
-        _bulk_step(tables, merging_through)
-    elif queued - done >= max(_LONG_QUEUE, _estimate_message_count(tables) // _MERGE_ADVANTAGE):
-        tables.execute(f"UPDATE {t}_meta SET merging_through = ?", (queued,))
-    else:
-        through = min(queued, done + _SECURE_DELETE_ROWS)
-        _delete(tables, through, secure=True)
-        tables.execute(f"UPDATE {t}_meta SET cleaned_through = ?", (through,))
-
-
-def _bulk_step(tables: Tables, through: int) -> None:
-    """Advance the bulk removal of the queue's entries up to `through`.
-
-    The first calls delete the rows. The call that deletes the last of them either rebuilds the
-    index or starts a merge, and later calls continue that merge until it is complete.
-    """
-    t = tables.name
-    first = tables.execute(f"SELECT min(place) FROM {t}_removed").get
-    if first is not None and first <= through:
-        _delete(tables, min(through, first + _PLAIN_DELETE_ROWS), secure=False)
-        if first + _PLAIN_DELETE_ROWS < through:
-            return
-        if _is_cheap_to_rebuild(tables):
-            tables.execute(f"INSERT INTO {t}_search ({t}_search) VALUES ('rebuild')")
-            tables.execute(f"UPDATE {t}_meta SET cleaned_through = ?", (through,))
-        else:
-            # A negative page count tells FTS5 to start merging all of its segments into one.
-            _command(tables, "merge", -_MERGE_PAGES)
+    if done == queued:
         return
-    changes = tables.connection.total_changes()
-    _command(tables, "merge", _MERGE_PAGES)
-    # FTS5 documents that a merge command which changes fewer than two rows had nothing left to do.
-    if tables.connection.total_changes() - changes < 2:
-        tables.execute(f"UPDATE {t}_meta SET cleaned_through = ?", (through,))
+    if state.rebuilding_through > done:
+        rebuilding.step(tables)
+    elif _has_leaving_words(tables):
+        _delete_words(tables, state.live_table(tables))
+    else:
+        pieces = _first_pieces(tables)
+        # The first entries serve as a sample, from which to estimate the size of the whole queue.
+        size = sum(piece.size for piece in pieces) * (queued - done) / (pieces[-1].place - done)
+        if size * _REBUILD_ADVANTAGE > state.size - size:
+            rebuilding.start(tables, through=queued)
+        else:
+            _sort_words(tables, pieces)
 
 
-def _is_cheap_to_rebuild(tables: Tables) -> bool:
-    """Tell whether few documents remain. FTS5 keeps their text in `search_content.c0`."""
-    rows, size = tables.execute(
-        "SELECT count(*), total(size) FROM (SELECT octet_length(c0) AS size"
-        f" FROM {tables.name}_search_content LIMIT {_REBUILD_MAX_ROWS})"
-    ).get
-    return bool(rows < _REBUILD_MAX_ROWS and size < _REBUILD_MAX_BYTES)
-
-
-def _delete(tables: Tables, through: int, *, secure: bool) -> None:
-    """Delete the queue's entries up to `through`, and their documents in the index."""
+def _first_pieces(tables: Tables) -> list[_Queued]:
+    """Return the first pieces in the queue. One that a rebuild has dropped has the size 0."""
     t = tables.name
-    _command(tables, "secure-delete", int(secure))
+    pieces = tables.execute(
+        "WITH RECURSIVE queued (place, id) AS ("
+        f" SELECT * FROM (SELECT * FROM {t}_removed ORDER BY place LIMIT {_SORTED_PIECES})"
+        " UNION ALL"
+        f" SELECT place, p.id FROM queued q JOIN {t}_terms p ON p.id = q.id + {NEXT_PIECE}"
+        f" ORDER BY 1 LIMIT {_SORTED_PIECES})"
+        " SELECT json_group_array(json_array(place, id, ifnull(octet_length(words), 0)))"
+        f" FROM queued LEFT JOIN {t}_terms USING (id)"
+    ).get
+    return sorted(map(_Queued._make, json.loads(pieces)))
+
+
+def _sort_words(tables: Tables, pieces: list[_Queued]) -> None:
+    """Move the words of some pieces from the `terms` table to the `leaving` table."""
+    t = tables.name
+    totals = list(accumulate(piece.size for piece in pieces))
+    pieces = pieces[: max(1, sum(total <= _SORTED_BYTES for total in totals))]
+    ids = [piece.id for piece in pieces]
+    stored = tables.execute(
+        f"SELECT json_group_array(json_array(p.id % {NEXT_PIECE}, words))"
+        f" FROM json_each(?) CROSS JOIN {t}_terms p ON p.id = value",
+        (json.dumps(ids),),
+    ).get
     tables.execute(
-        f"DELETE FROM {t}_search WHERE rowid IN (SELECT rank FROM {t}_removed WHERE place <= ?)",
-        (through,),
+        f"INSERT INTO {t}_leaving SELECT key, value FROM json_each(?)",
+        (json.dumps(list(_in_batches(json.loads(stored)))),),
     )
-    tables.execute(f"DELETE FROM {t}_removed WHERE place <= ?", (through,))
+    postings.forget(tables, ids, totals[len(pieces) - 1])
+    # The last of these messages stays in the queue if it has another piece.
+    last, next_id = pieces[-1].place, pieces[-1].id + NEXT_PIECE
+    is_whole = not tables.execute(f"SELECT 1 FROM {t}_terms WHERE id = ?", (next_id,)).get
+    tables.execute(f"UPDATE {t}_removed SET piece = ? WHERE place = ?", (next_id, last))
+    tables.execute(f"DELETE FROM {t}_removed WHERE place <= ?", (last if is_whole else last - 1,))
+    _note_progress(tables)
 
 
-def _command(tables: Tables, name: str, value: int) -> None:
-    """Send FTS5 a command, which is written as an INSERT into the column named after the table."""
-    search = f"{tables.name}_search"
-    tables.execute(f"INSERT INTO {search} ({search}, rank) VALUES (?, ?)", (name, value))
+def _in_batches(words_by_rank: list[tuple[int, str]]) -> Iterator[str]:
+    """Sort messages' words, and yield them in batches such as "10:7 10:9 ff:7" (word and rank)."""
+    entries = []
+    for rank, words in words_by_rank:
+        entries += [f"{word}:{rank}" for word in words.split()]
+    entries.sort()
+    for start in range(0, len(entries), _DELETED_WORDS):
+        yield " ".join(entries[start : start + _DELETED_WORDS])
 
 
-def _estimate_message_count(tables: Tables) -> int:
-    """Estimate the number of messages from the range of their ranks, without counting them.
+def _delete_words(tables: Tables, search: str) -> None:
+    """Take the first batch of the `leaving` table out of the index."""
+    t = tables.name
+    batch, entries = tables.execute(f"SELECT * FROM {t}_leaving ORDER BY batch LIMIT 1").get
+    words_by_rank = defaultdict(list)
+    for entry in entries.split():
+        word, _, rank = entry.partition(":")
+        words_by_rank[int(rank)].append(word)
+    rows = (json.dumps([(rank, " ".join(each)) for rank, each in sorted(words_by_rank.items())]),)
+    # FTS5 counts its rows, and takes a count below zero for corruption. It counts each 'delete' as
+    # a whole row, although most take only a few words. So each is preceded by an empty row.
+    tables.execute(
+        f"INSERT INTO {search} (rowid, words) SELECT value ->> 0, '' FROM json_each(?)", rows
+    )
+    tables.execute(
+        f"INSERT INTO {search} ({search}, rowid, words)"
+        " SELECT 'delete', value ->> 0, value ->> 1 FROM json_each(?)",
+        rows,
+    )
+    tables.execute(f"DELETE FROM {t}_leaving WHERE batch = ?", (batch,))
+    _note_progress(tables)
 
-    Deleted messages leave gaps in the ranks, so the estimate tends to be high.
-    """
-    messages = f"{tables.name}_messages"
-    span = f"SELECT (SELECT max(rank) FROM {messages}) - (SELECT min(rank) FROM {messages})"
-    return int(tables.execute(span).get or 0)
+
+def _has_leaving_words(tables: Tables) -> bool:
+    return bool(tables.execute(f"SELECT 1 FROM {tables.name}_leaving LIMIT 1").get)
+
+
+def _note_progress(tables: Tables) -> None:
+    """Once no word is leaving, nothing is left of the entries that have gone from the queue."""
+    if not _has_leaving_words(tables):
+        first = tables.execute(f"SELECT min(place) FROM {tables.name}_removed").get
+        postings.set_state(tables, cleaned_through=first - 1 if first else progress(tables)[1])

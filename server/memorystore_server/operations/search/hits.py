@@ -1,69 +1,98 @@
 """Deciding which candidates are hits, and collecting those into a page."""
 
-from collections.abc import Iterable
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.message_pb2 import Role
-from memorystore_server.errors import invalid
-from memorystore_server.model.rows import Entry
+from memorystore_server.engines.protocol import HeadRecord, Row
+from memorystore_server.errors import DataDamaged, invalid
+from memorystore_server.model.rows import entries_of
 from memorystore_server.model.validation import check_length, check_time
-from memorystore_server.model.words import searchable_text, snippet, words_of
+from memorystore_server.model.words import Words, matches, searchable_text, snippet, words_of
 from memorystore_server.operations.pages import PAGE_BYTES, page_size
-
-Place = TypeVar("Place")
+from memorystore_server.store.text_work import TextWork, warn_of_damage
 
 MAX_QUERY_BYTES = 2048
-# What a hit holds beside its message, at most: the conversation's id and the snippet.
-_HIT_OVERHEAD_BYTES = 1500
+# Every valid time lies between these two, in nanoseconds.
+ALL_TIMES = range(-(10**30), 10**30)
+# The page token is added last, so this much of a page is kept free for it.
+_TOKEN_BYTES = 256
 
 
-class HitPage:
-    """One page of a search: the request's validated filters, and the hits found so far."""
+class Query(NamedTuple):
+    """What a message must be like to be a hit."""
 
-    def __init__(self, request: api.SearchMessagesRequest) -> None:
+    words: Words
+    # Empty for every role.
+    roles: frozenset[int]
+    # The values of `create_time` that are wanted, in nanoseconds.
+    times: range
+
+    @classmethod
+    def of(cls, request: api.SearchMessagesRequest) -> "Query":
         if not request.query.strip():
             raise invalid("query is required")
         check_length("query", request.query, MAX_QUERY_BYTES)
-        self._roles = set(request.roles)
-        if not self._roles <= set(Role.values()) - {0}:
+        roles = frozenset(request.roles)
+        if not roles <= set(Role.values()) - {0}:
             raise invalid("roles must hold known roles only")
         check_time("start_time", request.start_time)
         check_time("end_time", request.end_time)
         has = request.HasField
-        self._start = request.start_time.ToNanoseconds() if has("start_time") else -(10**30)
-        self._end = request.end_time.ToNanoseconds() if has("end_time") else 10**30
+        start = request.start_time.ToNanoseconds() if has("start_time") else ALL_TIMES.start
+        end = request.end_time.ToNanoseconds() if has("end_time") else ALL_TIMES.stop
+        return cls(words_of(request.query), roles, range(start, end))
+
+
+class HitPage:
+    """One page of a search, with the hits found so far.
+
+    Hits are kept encoded, so that a large message is never parsed in the event loop. Each is
+    encoded as a response of its own, and protobuf reads a series of those as one response.
+    """
+
+    def __init__(self, request: api.SearchMessagesRequest, work: TextWork) -> None:
+        self.query = Query.of(request)
+        self.next_token = ""
+        self._work = work
         self._size = page_size(request.page_size)
-        self._room = PAGE_BYTES
-        self.words = words_of(request.query)
-        self.response = api.SearchMessagesResponse()
+        self._room = PAGE_BYTES - _TOKEN_BYTES
+        self._hits: list[bytes] = []
 
-    def add_hits(self, candidates: Iterable[tuple[Place, str, Entry]]) -> Place | None:
-        """Add the candidates that are hits, until the page is full.
-
-        Each candidate comes with its place in the search's order and its conversation's id. Return
-        the place of the first hit that did not fit, or None if all did.
-        """
-        for place, conversation_id, entry in candidates:
-            if not self._add_if_hit(conversation_id, entry):
-                return place
-        return None
-
-    def _add_if_hit(self, conversation_id: str, entry: Entry) -> bool:
-        """Return False only for a hit that the page has no room for."""
-        message = entry.message()
-        if self._roles and message.role not in self._roles:
+    async def add_if_hit(self, record: HeadRecord, row: Row) -> bool:
+        """Add a candidate if it is a hit. Return False only for a hit that has no room."""
+        try:
+            hit = await self._work.run(partial(_hit, self.query), record.key.id, row[1])
+        except DataDamaged:
+            warn_of_damage(record, "message")
             return True
-        if not self._start <= message.create_time.ToNanoseconds() < self._end:
-            return True
-        text = searchable_text(message)
-        if not words_of(text).contain(self.words):
-            return True
-        hits = self.response.hits
-        self._room -= len(entry.body) + _HIT_OVERHEAD_BYTES
-        if len(hits) == self._size or (hits and self._room < 0):
-            return False
-        hits.add(
-            conversation_id=conversation_id, message=message, snippet=snippet(text, self.words)
-        )
+        if hit:
+            self._room -= len(hit)
+            if len(self._hits) == self._size or (self._hits and self._room < 0):
+                return False
+            self._hits.append(hit)
         return True
+
+    def encoded(self) -> bytes:
+        end = api.SearchMessagesResponse(next_page_token=self.next_token)
+        return b"".join([*self._hits, end.SerializeToString()])
+
+
+def _hit(query: Query, conversation_id: str, row: bytes) -> bytes | None:
+    """Return a response that holds the row's message as its only hit, or None if it is no hit."""
+    [entry] = entries_of([(0, row)])
+    message = entry.message()
+    if query.roles and message.role not in query.roles:
+        return None
+    created = message.create_time
+    if created.seconds * 10**9 + created.nanos not in query.times:
+        return None
+    text = searchable_text(message)
+    if not matches(text, query.words):
+        return None
+    response = api.SearchMessagesResponse()
+    response.hits.add(
+        conversation_id=conversation_id, message=message, snippet=snippet(text, query.words)
+    )
+    return response.SerializeToString()

@@ -6,14 +6,15 @@ newest first, on as many pages as they need. The next page token then leads to t
 which is why a page may be empty although more pages follow.
 """
 
-import asyncio
 from typing import NamedTuple
 
-from memorystore_server.engines.protocol import MAX_SEQUENCE, HeadRecord, Position, Span
-from memorystore_server.model.rows import Entry, entries_of, size_of
+from memorystore_server.engines.protocol import MAX_SEQUENCE, HeadRecord, Position, Row, Span
+from memorystore_server.errors import DataDamaged
+from memorystore_server.model.rows import HEADER_BYTES, entries_of, size_of
 from memorystore_server.operations.pages import PageTokens
 from memorystore_server.operations.search.hits import HitPage
 from memorystore_server.operations.search.scope import Scope
+from memorystore_server.store.text_work import warn_of_damage
 
 # A stretch ends at the first of these limits.
 _STRETCH_CONVERSATIONS = 100
@@ -38,10 +39,10 @@ _CURSOR_LAYOUT = "<" + "q16sQ" * 2
 
 
 class _Stretch(NamedTuple):
-    """The messages that one call searches, each with its place and its conversation's id."""
+    """The messages that one call searches, each with its place and its conversation's head."""
 
     start: _Place
-    messages: list[tuple[_Place, str, Entry]]
+    messages: list[tuple[_Place, HeadRecord, Row]]
     # None if this stretch is the last.
     next_start: _Place | None
 
@@ -54,15 +55,16 @@ async def scan_stretch(scope: Scope, page: HitPage, search: bytes, token: str) -
         cursor = tokens.read(token)
         start, next_hit = _Place(*cursor[:3]), _Place(*cursor[3:])
     stretch = await _read_stretch(scope, start)
-    unseen = sorted((each for each in stretch.messages if each[0] <= next_hit), reverse=True)
-    if left_over := await asyncio.to_thread(page.add_hits, unseen):
-        page.response.next_page_token = tokens.make(*stretch.start, *left_over)
-    elif stretch.next_start:
-        page.response.next_page_token = tokens.make(*stretch.next_start, *_BEFORE_ALL)
+    for place, record, row in sorted(stretch.messages, reverse=True):
+        if place <= next_hit and not await page.add_if_hit(record, row):
+            page.next_token = tokens.make(*stretch.start, *place)
+            return
+    if stretch.next_start:
+        page.next_token = tokens.make(*stretch.next_start, *_BEFORE_ALL)
 
 
 async def _read_stretch(scope: Scope, start: _Place) -> _Stretch:
-    messages: list[tuple[_Place, str, Entry]] = []
+    messages: list[tuple[_Place, HeadRecord, Row]] = []
     room = _STRETCH_BYTES
     for count, record in enumerate(await _heads_from(scope, start)):
         # The previous stretch may have ended in the middle of this conversation.
@@ -72,22 +74,35 @@ async def _read_stretch(scope: Scope, start: _Place) -> _Stretch:
         if not scope.includes(record):
             continue
         span = Span(0, through, _STRETCH_ROWS - len(messages), room, newest_first=True)
-        reading = await scope.store.engine.read(record.key, span)
-        if not reading.rows or not reading.head or reading.head.log != record.log:
+        if not (rows := await _read_rows(scope, record, span)):
             continue
-        entries = entries_of(reading.rows)
         if start == _BEFORE_ALL:
             # Each page of a stretch reads the stretch again. Pin its start to the newest message
             # now, or messages appended in between would push its oldest ones out of it.
-            start = _Place(_END_OF_TIME, record.log, entries[0].sequence)
-        for entry in entries:
-            place = _Place(entry.write_time, record.log, entry.sequence)
-            messages.append((place, record.key.id, entry))
-        room -= size_of(reading.rows)
+            start = _Place(_END_OF_TIME, record.log, rows[0][0])
+        messages += [(_place_of(record, row), record, row) for row in rows]
+        room -= size_of(rows)
         if len(messages) >= _STRETCH_ROWS or room <= 0:
-            next_start = _Place(record.active_time, record.log, entries[-1].sequence - 1)
+            next_start = _Place(record.active_time, record.log, rows[-1][0] - 1)
             return _Stretch(start, messages, next_start)
     return _Stretch(start, messages, None)
+
+
+async def _read_rows(scope: Scope, record: HeadRecord, span: Span) -> list[Row]:
+    """Return a span of a conversation's log, or nothing if that log is gone or unreadable."""
+    try:
+        reading = await scope.store.engine.read(record.key, span)
+    except DataDamaged:
+        warn_of_damage(record, "log")
+        return []
+    return reading.rows if reading.head and reading.head.log == record.log else []
+
+
+def _place_of(record: HeadRecord, row: Row) -> _Place:
+    sequence, data = row
+    # A damaged row may be shorter than a header. It is skipped later, when it is parsed.
+    [entry] = entries_of([(sequence, data[:HEADER_BYTES].ljust(HEADER_BYTES))])
+    return _Place(entry.write_time, record.log, sequence)
 
 
 async def _heads_from(scope: Scope, start: _Place) -> list[HeadRecord]:

@@ -3,6 +3,7 @@
 from memorystore_server.engines.protocol import HeadRecord
 from memorystore_server.model.head import Head
 from memorystore_server.store.store import Store
+from memorystore_server.store.text_work import warn_of_damage
 
 
 class Scope:
@@ -16,11 +17,21 @@ class Scope:
         # The head of the only conversation to search, if the request names one.
         self.only: HeadRecord | None = None
         self._now = store.clock.now()
+        self._verdicts: dict[bytes, bool] = {}
 
     def includes(self, record: HeadRecord) -> bool:
         return (
             record.key.tenant == self.tenant
             and self.owner in ("", record.owner)
             and (self.only is None or record.log == self.only.log)
-            and Head.if_live(record, self.store.defaults, self._now) is not None
+            and self._is_searchable(record)
         )
+
+    def _is_searchable(self, record: HeadRecord) -> bool:
+        """Tell whether a conversation is live and intact. Its head is parsed once in a call."""
+        if record.log not in self._verdicts:
+            head = Head.if_live(record, self.store.defaults, self._now)
+            if head and head.is_damaged:
+                warn_of_damage(record, "head")
+            self._verdicts[record.log] = head is not None and not head.is_damaged
+        return self._verdicts[record.log]

@@ -11,7 +11,7 @@ import apsw
 import pytest
 
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
-from memorystore_server.engines.sqlite import unindexing
+from memorystore_server.engines.sqlite import rebuilding
 from memorystore_server.model.search_terms import query_terms
 from memorystore_server.model.words import words_of
 from tests.conformance.harness import Served
@@ -88,11 +88,11 @@ def test_no_byte_is_left(db, journal_mode, seed):
         assert markers_on_disk(db) == set()
     # The index holds hashes of words, which the scan cannot see.
     with closing(apsw.Connection(db)) as connection:
-        connection.execute(
-            "CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, memorystore_search, row)"
-        )
-        for table in "terms", "memorystore_search", "memorystore_messages", "memorystore_slots":
-            assert connection.execute(f"SELECT count(*) FROM {table}").get == 0
+        for number in 0, 1:
+            vocabulary = f"fts5vocab(main, memorystore_search_{number}, row)"
+            connection.execute(f"CREATE VIRTUAL TABLE temp.memorystore_{number} USING {vocabulary}")
+        for table in "0", "1", "terms", "leaving", "messages", "slots":
+            assert connection.execute(f"SELECT count(*) FROM memorystore_{table}").get == 0
 
 
 def test_what_the_owner_deleted_before_is_gone_too(db):
@@ -114,20 +114,23 @@ def test_a_sweep_leaves_no_byte_of_what_expired(db):
 
 
 @pytest.mark.parametrize(
-    ("count", "kept_count", "merges"),
-    [(10, 50, False), (1000, 600, True), (1000, 50, False)],
-    ids=["one by one", "by a merge", "by a rebuild, as a merge would take one long step"],
+    ("count", "kept_count", "rebuilds"),
+    [(10, 100, False), (1000, 50, True)],
+    ids=["word by word", "by a rebuild"],
 )
-def test_the_index_keeps_no_trace_of_the_words_hashes(db, monkeypatch, count, kept_count, merges):
-    monkeypatch.setattr(unindexing, "_command", command := Mock(wraps=unindexing._command))
+def test_the_index_keeps_no_trace_of_the_words_hashes(db, monkeypatch, count, kept_count, rebuilds):
+    monkeypatch.setattr(rebuilding, "start", rebuild := Mock(wraps=rebuilding.start))
     words = [f"word{number}" for number in range(count)]
-    all_of, _ = query_terms("default", words_of(" ".join(words)), "", None)
+    all_of = [min(query_terms("default", words_of(word), "", None)[0]) for word in words]
     # The index stores a term without the beginning that it shares with the one before.
     endings = [f"{term:08x}"[2:].encode() for term in all_of]
 
     def traces():
         with closing(apsw.Connection(db)) as connection:
-            blocks = connection.execute("SELECT block FROM memorystore_search_data")
+            blocks = connection.execute(
+                "SELECT block FROM memorystore_search_0_data"
+                " UNION ALL SELECT block FROM memorystore_search_1_data"
+            )
             index = b"".join(block for (block,) in blocks)
         return sum(ending in index for ending in endings)
 
@@ -139,5 +142,5 @@ def test_the_index_keeps_no_trace_of_the_words_hashes(db, monkeypatch, count, ke
         assert traces() > count / 2
         api.EraseOwner(owner="ada")
         assert traces() == 0
-        assert any("merge" in sent.args for sent in command.call_args_list) == merges
+        assert rebuild.called == rebuilds
         assert len(api.hits(KEPT)) == 10 * len(kept.log())
