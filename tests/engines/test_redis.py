@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 import trustme
+from redis import Redis as BlockingRedis
+from redis import RedisCluster as BlockingCluster
 from redis.asyncio import Redis, RedisCluster
 
 from memorystore_server.engines import EngineOptions, engine_for
@@ -12,6 +14,9 @@ from memorystore_server.engines.protocol import RECEIPT_SECONDS, Change, Key
 from memorystore_server.engines.redis import RedisEngine, index, scripts
 from memorystore_server.engines.redis.connection import Connection
 from memorystore_server.errors import SetupError, StorageFull, StorageUnavailable
+from tests.conformance.harness import Served
+from tests.faults.probes import wait_until
+from tests.support.api import refused, texts, turns, user
 from tests.support.databases import redis as launcher
 from tests.support.databases.processes import free_ports
 from tests.support.records import (
@@ -239,3 +244,64 @@ async def test_scripts_are_loaded_again_after_a_flush(engine, client):
     head = await create(engine)
     await client.script_flush()
     assert [r.head for r in await asyncio.gather(engine.read(KEY), engine.read(KEY))] == [head] * 2
+
+
+def test_evicted_rows_give_a_quick_error_and_can_be_deleted(database, store_settings):
+    kind = BlockingCluster if database.name == "redis-cluster" else BlockingRedis
+    with Served(**store_settings) as api, kind.from_url(database.url) as client:
+        chat = api.chat(*turns(30))
+        [rows_key] = client.scan_iter(f"{store_settings['table_name']}:*:rows", count=1000)
+        client.unlink(rows_key)
+
+        def read_all():
+            for read in chat.window, chat.page, chat.fork:
+                with refused("DATA_DAMAGED", "missing"):
+                    read()
+
+        reads, _, _ = api.engine.cost_of(read_all)
+        assert reads < 10
+        chat.append(user("stored after the eviction"))
+        read_all()
+        assert chat.delete().removed_count == 61
+        chat.append(user("afresh"))
+        assert texts(chat.window().messages) == ["afresh"]
+
+
+def test_a_full_server_takes_deletions_erasures_and_sweeps(own_server):
+    url = own_server()
+    with Served(db=url) as api, BlockingRedis.from_url(url) as client:
+        deleted, _, _ = (
+            api.chat(*[user("x" * 10_000)] * 150, **fields)
+            for fields in ({}, {"owner": "ann"}, {"settings": {"ttl": {"seconds": 60}}})
+        )
+        used = client.info()["used_memory"]
+        client.config_set("maxmemory", 1)
+        with refused("STORAGE_FULL"):
+            api.chat(user("new"))
+        deleted.delete(request_id="r")
+        assert api.EraseOwner(owner="ann").conversation_count == 1
+        api.clock.advance(61)
+        api.server.sweep()
+        api.clock.advance(-61)
+        assert api.listed() == []
+        wait_until(lambda: client.info()["used_memory"] < used - 4_000_000)
+        client.config_set("maxmemory", used - 1_000_000)
+        api.chat(user("new"))
+
+
+async def test_large_reads_and_writes_share_no_pipeline_with_small_ones(engine, monkeypatch):
+    large, pipelines = [(1, bytes(2 << 20))], []
+    for lane in engine._connection._commands._small, engine._connection._commands._large:
+
+        async def send(commands, real=lane._run):
+            replies = await real(commands)
+            pipelines.append((len(commands), len(repr((commands, replies))) > 1 << 20))
+            return replies
+
+        monkeypatch.setattr(lane, "_run", send)
+    keys = [Key("tenant", str(number)) for number in range(6)]
+    logs = [large, rows(1, 1)] * 3
+    await asyncio.gather(*(create(engine, k, added=log) for k, log in zip(keys, logs, strict=True)))
+    is_whole = await asyncio.gather(*(stored_rows(engine, key) for key in keys)) == logs
+    assert is_whole
+    assert {count for count, is_large in pipelines if is_large} == {1}

@@ -9,7 +9,7 @@ from typing import Self
 
 import asyncpg
 
-from memorystore_server.engines.batching import Batcher
+from memorystore_server.engines.batching import Batcher, size_of
 from memorystore_server.engines.postgres import schema
 from memorystore_server.engines.postgres.connection import Database, Pool
 from memorystore_server.engines.postgres.records import (
@@ -94,7 +94,7 @@ class PostgresEngine:
 
     async def commit(self, change: Change) -> bool:
         if _is_small(change):
-            outcome = await self._commits.submit(composite_of(change))
+            outcome = await self._commits.submit(composite_of(change), size_of(change))
         else:
             [outcome] = await self._commit_all([composite_of(change)])
         if isinstance(outcome, StoreError):

@@ -13,7 +13,7 @@ from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from memorystore_server.engines.batching import Batcher
+from memorystore_server.engines.batching import TwoLaneBatcher
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.engines.redis.scripts import Script
 from memorystore_server.errors import SetupError, StorageFull, StorageUnavailable
@@ -31,6 +31,8 @@ _OLDEST_SERVER = 7
 class Connection:
     """Sends commands to Redis. Concurrent commands share a pipeline, and so one round trip.
 
+    Large commands have a pipeline of their own, so that small ones do not wait for their transfer.
+
     `source` is either a client that the program supplies, which is never closed here, or a URL from
     which to create a client.
     """
@@ -41,7 +43,7 @@ class Connection:
         self._client = (
             _new_client(Redis, self._settings or {}) if isinstance(source, str) else source
         )
-        self._commands = Batcher(self._send)
+        self._commands = TwoLaneBatcher(self._send)
         # True from a failure until the next success, so that an outage is logged only once.
         self._is_failing = False
 
@@ -67,9 +69,13 @@ class Connection:
         if self._settings is not None:
             await self._client.aclose()
 
-    async def call(self, *command: Argument) -> Any:
-        """Send one command and return its reply, or raise `StorageUnavailable` or `StorageFull`."""
-        reply = await self._commands.submit(command)
+    async def call(self, *command: Argument, reply_bytes: int = 0) -> Any:
+        """Send one command and return its reply, or raise `StorageUnavailable` or `StorageFull`.
+
+        Pass `reply_bytes` if the reply is known to be large.
+        """
+        size = reply_bytes + sum([len(each) for each in command if isinstance(each, bytes)])
+        reply = await self._commands.submit(command, size)
         if isinstance(reply, exceptions.OutOfMemoryError):
             raise StorageFull from reply
         if isinstance(reply, Exception):
@@ -81,14 +87,17 @@ class Connection:
         self._is_failing = False
         return reply
 
-    async def run(self, script: Script, keys: Sequence[str], *arguments: Argument) -> Any:
+    async def run(
+        self, script: Script, keys: Sequence[str], *arguments: Argument, reply_bytes: int = 0
+    ) -> Any:
         """Run a Lua script by its hash, or send its source if Redis does not have it cached."""
+        rest = len(keys), *keys, *arguments
         try:
-            return await self.call("EVALSHA", script.sha, len(keys), *keys, *arguments)
+            return await self.call("EVALSHA", script.sha, *rest, reply_bytes=reply_bytes)
         except StorageUnavailable as error:
             if not isinstance(error.__cause__, exceptions.NoScriptError):
                 raise
-        return await self.call("EVAL", script.source, len(keys), *keys, *arguments)
+        return await self.call("EVAL", script.source, *rest, reply_bytes=reply_bytes)
 
     async def _send(self, commands: list[tuple[Argument, ...]]) -> list[Any]:
         """Send commands in one pipeline, and return a reply or an exception for each."""

@@ -16,6 +16,7 @@ from memorystore_server.engines._packing import (
     unpack_head,
 )
 from memorystore_server.engines._schema_version import has_usable_schema
+from memorystore_server.engines.batching import BATCH_BYTES
 from memorystore_server.engines.protocol import (
     RECEIPT_SECONDS,
     Change,
@@ -36,6 +37,8 @@ _VERSION = 1
 # The most dead rows, and the most abandoned intents, that one clean-up call handles.
 _PURGED_ROWS = 1000
 _SETTLED_INTENTS = 100
+_SMALL_READ_BYTES = 512 << 10
+_ANY_SIZE = 2**53
 
 
 class RedisEngine:
@@ -89,9 +92,14 @@ class RedisEngine:
             f"{hash_key}:rows",
             *(f"{hash_key}:receipt:{id_.hex()}" for id_ in receipts),
         ]
-        head, slot_data, rows, found = await self._connection.run(
-            scripts.READ, keys, int(slots), *map(int, span or ())
-        )
+        wanted = int(slots), *map(int, span or ())
+        reply = await self._connection.run(scripts.READ, keys, _SMALL_READ_BYTES, *wanted)
+        if reply is None:
+            # A pipeline's replies arrive together, so a large read is repeated in another pipeline.
+            reply = await self._connection.run(
+                scripts.READ, keys, _ANY_SIZE, *wanted, reply_bytes=BATCH_BYTES
+            )
+        head, slot_data, rows, found = reply
         return Reading(
             unpack_head(head) if head else None,
             # A stored row starts with its sequence as 16 decimal digits.

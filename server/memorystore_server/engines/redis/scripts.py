@@ -20,28 +20,37 @@ class Script:
         self.sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
-# Reads one conversation, and returns {head, slots, rows, receipts}. Rows are fetched 16 at a time,
-# so that few are loaded beyond the limit on bytes.
+# Reads one conversation, and returns {head, slots, rows, receipts}, or nil if the slots and rows
+# hold more than the reply has room for. Redis does not tell a row's size without loading it. So the
+# first row is fetched alone, and then up to 16 at a time, or fewer once a large one has been seen.
 #
 #   KEYS  the conversation's hash, its rows, then one key for each receipt
-#   ARGV  1 to read the slots or 0 not to, then, if rows are wanted, the fields of the `Span`:
-#         after, through, limit, max_bytes, newest_first
+#   ARGV  the reply's room in bytes
+#         1 to read the slots or 0 not to
+#         only if rows are wanted, the `Span`: after, through, limit, max_bytes, newest_first
 READ = Script("""#!lua flags=no-writes
+local room, wants_slots = tonumber(ARGV[1]), ARGV[2] == '1'
+if wants_slots then room = room - redis.call('HSTRLEN', KEYS[1], 'slots') end
+if room < 0 then return nil end
 local head, floor = unpack(redis.call('HMGET', KEYS[1], 'head', 'floor'))
-local slots = ARGV[1] == '1' and redis.call('HGET', KEYS[1], 'slots')
+local slots = wants_slots and redis.call('HGET', KEYS[1], 'slots')
 local rows, receipts = {}, {}
 for i = 3, #KEYS do receipts[i - 2] = redis.call('GET', KEYS[i]) end
-if head and ARGV[2] then
-  local from, to = math.max(ARGV[2] + 1, tonumber(floor)), ARGV[3]
-  local limit, room, command = tonumber(ARGV[4]), tonumber(ARGV[5]), 'ZRANGEBYSCORE'
-  if ARGV[6] == '1' then from, to, command = to, from, 'ZREVRANGEBYSCORE' end
-  while #rows < limit and room > 0 do
-    local chunk = redis.call(command, KEYS[2], from, to, 'LIMIT', 0, math.min(limit - #rows, 16))
+if head and ARGV[3] then
+  local from, to = math.max(ARGV[3] + 1, tonumber(floor)), ARGV[4]
+  local limit, max_bytes, command = tonumber(ARGV[5]), tonumber(ARGV[6]), 'ZRANGEBYSCORE'
+  if ARGV[7] == '1' then from, to, command = to, from, 'ZREVRANGEBYSCORE' end
+  local size, largest, count = 0, 0, 1
+  while #rows < limit and size < max_bytes do
+    local chunk = redis.call(command, KEYS[2], from, to, 'LIMIT', 0, math.min(limit - #rows, count))
     if #chunk == 0 then break end
     for _, row in ipairs(chunk) do
-      if room > 0 then rows[#rows + 1], room = row, room - (#row - 16) end
+      if size < max_bytes then rows[#rows + 1], size = row, size + #row - 16 end
+      largest = math.max(largest, #row)
     end
+    if size > room then return nil end
     from = '(' .. string.sub(chunk[#chunk], 1, 16)
+    count = math.min(16, math.ceil(2^20 / largest))
   end
 end
 return {head, slots, rows, receipts}
