@@ -176,3 +176,63 @@ def test_an_empty_conversation_keeps_its_owner_through_retention(retaining):
     chat.append(user("later"))
     assert api.EraseOwner(owner="ada").conversation_count == 1
     assert not chat.log()
+
+
+def test_idle_conversations_that_never_expire_are_not_read_at_every_sweep(serve):
+    api = serve(ttl=timedelta(seconds=60))
+    lifted, *kept = (api.chat(user("a"), settings={"ttl": {}}) for _ in range(20))
+    listed, list_heads = [], api.engine.list_heads
+
+    async def counting(*arguments, **options):
+        listed.extend(heads := await list_heads(*arguments, **options))
+        return heads
+
+    api.engine.list_heads = counting
+    for count in 20, 0, 0:
+        listed.clear()
+        api.clock.advance(61)
+        api.server.sweep()
+        assert len(listed) == count
+
+    # A conversation that loses its own ttl falls under the default, though the sweeps are past it.
+    lifted.update(settings={})
+    api.server.sweep()
+    assert not is_stored(lifted)
+    with api.replica() as replica:
+        replica.chat(id=kept[0].id).update(settings={})
+    api.clock.advance(3600)
+    api.server.sweep()
+    assert [is_stored(chat) for chat in kept[:2]] == [False, True]
+
+
+@pytest.mark.parametrize("removal", ["expiry", "retention", "erasure"])
+def test_a_head_that_does_not_parse_stops_no_removal(retaining, removal):
+    api, owner = retaining, unique()
+    settings = MINUTE if removal == "expiry" else {}
+    chats = [api.chat(user("a"), owner=owner, settings=settings) for _ in range(3)]
+
+    def damage(change):
+        change.after = change.after._replace(data=b"\xff")
+        return True
+
+    api.engine.once("before commit", lambda: None, damage)
+    chats[1].update(title="t")
+    api.restart()
+    if removal == "erasure":
+        assert api.EraseOwner(owner=owner).conversation_count == 3
+    else:
+        api.clock.advance(31 * DAY if removal == "retention" else 61)
+        api.server.sweep()
+    assert [is_stored(chat) for chat in chats] == [False] * 3
+
+
+def test_a_sweep_that_fails_reports_what_it_did_remove(retaining, caplog):
+    caplog.set_level(logging.INFO)
+    api = retaining
+    chats = [api.chat(user("a")) for _ in range(3)]
+    second = Key("default", chats[1].id)
+    api.engine.once("before commit", fail_with(StorageUnavailable()), lambda c: c.key == second)
+    api.clock.advance(31 * DAY)
+    with suppress(StorageUnavailable):
+        api.server.sweep()
+    assert "retention removed 2 conversations with 2 messages" in caplog.text

@@ -1,8 +1,7 @@
 """A disk that is full, a file that cannot grow, and a lock that another process holds."""
 
-import subprocess
 import sys
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
 import apsw
 import grpc
@@ -11,6 +10,7 @@ import pytest
 
 from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
 from memorystore_server import running
+from tests.faults.disks import filled, mounted
 from tests.faults.probes import MIB, heavy, is_intact, is_serving, locked, reason_of, wait_until
 from tests.faults.workload import Workload
 from tests.support.api import Api, refused, texts, user
@@ -21,27 +21,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 @pytest.fixture
 def small_disk(tmp_path):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("this user may not mount a tmpfs")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@contextmanager
-def filled(disk, leaving=0):
-    ballast = disk / "ballast"
-    with ballast.open("wb", buffering=0) as file:
-        with suppress(OSError):
-            while True:
-                file.write(bytes(MIB))
-        file.truncate(file.tell() - leaving)
-    try:
-        yield
-    finally:
-        ballast.unlink()
+    with mounted(tmp_path / "disk", megabytes=64) as folder:
+        yield folder
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from memorystore import (
     user,
 )
 from memorystore_server import SetupError, running
+from memorystore_server.background.summarizer import transcript
 
 
 @contextmanager
@@ -246,3 +247,12 @@ def test_asking_for_summaries_without_a_model_is_refused():
             client.update_conversation("c", settings=Settings(overflow=Overflow.OVERFLOW_SUMMARIZE))
         assert refusal.value.reason == "INVALID_FIELD"
         assert client.get_conversation("c").etag == ""
+
+
+def test_a_large_message_is_written_out_in_another_process(model, monkeypatch):
+    written_here, real = [], transcript._line
+    monkeypatch.setattr(transcript, "_line", lambda m: written_here.append(m.sequence) or real(m))
+    with serving(model) as client:
+        client.append_messages("c", [user(*["many"] * 5000), assistant("seen"), *turns(2, 3)])
+        assert model.next().material.startswith("New messages:\nuser: many many")
+    assert written_here[0] == 2

@@ -13,6 +13,7 @@ from memorystore_server.model.search_terms import terms_of
 from memorystore_server.operations.messages import append_messages
 from memorystore_server.store.removal import purge_and_scrub
 from memorystore_server.store.store import opened_store
+from tests.conformance.harness import Served
 
 
 @pytest.mark.parametrize("others_write", [False, True])
@@ -44,3 +45,12 @@ async def test_a_scrub_pauses_only_while_another_connection_writes(
         assert removed.messages == 2
 
     assert len(pauses) == (2 if others_write else 0)
+
+
+def test_an_erasure_shares_its_transactions_between_conversations(db):
+    with Served(db=db) as api:
+        for _ in range(64):
+            api.chat(user("a"), owner="ada")
+        before = api.engine._commits.count
+        assert api.EraseOwner(owner="ada").conversation_count == 64
+        assert api.engine._commits.count - before <= 8

@@ -1,0 +1,31 @@
+import asyncio
+
+from memorystore_server.engines.batching import BATCH_BYTES, Batcher, TwoLaneBatcher
+
+
+async def test_a_batch_is_bounded_by_bytes_and_a_larger_item_runs_alone():
+    batches = []
+
+    async def run(batch):
+        batches.append(batch)
+        return batch
+
+    batcher, half = Batcher(run), BATCH_BYTES // 2
+    sizes = [half, half, 1, 5 * BATCH_BYTES, 2, 3]
+    assert await asyncio.gather(*(batcher.submit(size, size) for size in sizes)) == sizes
+    assert batches == [[half, half], [1], [5 * BATCH_BYTES], [2, 3]]
+
+
+async def test_a_small_item_does_not_wait_for_large_ones():
+    may_end = asyncio.Event()
+
+    async def run(batch):
+        if "large" in batch:
+            await may_end.wait()
+        return batch
+
+    batcher = TwoLaneBatcher(run)
+    large = [batcher.submit("large", BATCH_BYTES) for _ in range(3)]
+    assert await batcher.submit("small", 10) == "small"
+    may_end.set()
+    assert await asyncio.gather(*large) == ["large"] * 3
