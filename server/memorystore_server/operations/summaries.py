@@ -23,7 +23,7 @@ async def save_summary(
     base = Etag.parse(request.base_etag)
 
     async def apply(draft: Draft) -> None:
-        await put_summary(store.helpers, draft, request.text, request.through_sequence, base)
+        await put_summary(store, draft, request.text, request.through_sequence, base)
 
     response = api.SaveSummaryResponse()
     await write.run(apply, response.conversation)

@@ -1,26 +1,23 @@
 """Storing a summary, whether a caller wrote it or the server's own summarizer did."""
 
-import asyncio
-
 from memorystore.v1.conversation_pb2 import Summary
-from memorystore.v1.message_pb2 import ChatMessage, Part
 from memorystore_server.errors import Reason, StoreError, invalid
 from memorystore_server.formats import estimate_text_tokens
 from memorystore_server.formats.pairing import OpenCalls
 from memorystore_server.model.access import Caller
 from memorystore_server.model.clock import set_time
-from memorystore_server.model.cost import SMALL_COST, is_small
+from memorystore_server.model.cost import SMALL_COST
 from memorystore_server.model.etag import Etag
-from memorystore_server.model.rows import HAS_CALLS, HAS_RESULTS, STARTS_TURN, Entry
+from memorystore_server.model.head import Head
+from memorystore_server.model.rows import HAS_CALLS, HAS_RESULTS, STARTS_TURN
 from memorystore_server.store.draft import Draft
-from memorystore_server.store.helpers import Helpers
-
-# Other tasks run after this many calls and results have been paired.
-_SLICE_PARTS = 256
+from memorystore_server.store.log_reader import LogReader
+from memorystore_server.store.store import Store
+from memorystore_server.store.views import View, run_on_view
 
 
 async def put_summary(
-    helpers: Helpers, draft: Draft, text: str, through: int, base: Etag | None
+    store: Store, draft: Draft, text: str, through: int, base: Etag | None
 ) -> None:
     """Store `text` as the summary of the log up to the sequence `through`.
 
@@ -36,7 +33,7 @@ async def put_summary(
     data = draft.head.data
     if through < data.summary_through:
         raise invalid(f"through_sequence lies before the present summary's, {data.summary_through}")
-    if through != data.summary_through and not await _ends_turn(helpers, draft, through):
+    if through != data.summary_through and not await _ends_turn(store, draft, through):
         raise invalid(
             "through_sequence must be a message that ends a turn: "
             "the one before a user message, or the newest if no call is open"
@@ -49,11 +46,11 @@ async def put_summary(
     if len(text) <= SMALL_COST:
         tokens = estimate_text_tokens(text)
     else:
-        tokens = await helpers.call(_caller_of(draft), estimate_text_tokens, text)
+        tokens = await store.helpers.call(_caller_of(draft), estimate_text_tokens, text)
     await draft.set_summary(summary, tokens, data.summarized_count + newly_covered)
 
 
-async def _ends_turn(helpers: Helpers, draft: Draft, sequence: int) -> bool:
+async def _ends_turn(store: Store, draft: Draft, sequence: int) -> bool:
     """Tell whether a window that starts after this message would start with a new turn."""
     head, log = draft.head, draft.stored_log
     if sequence < head.floor:
@@ -63,43 +60,20 @@ async def _ends_turn(helpers: Helpers, draft: Draft, sequence: int) -> bool:
     async for following in log.scan(sequence, head.data.last_sequence):
         return bool(following.flags & STARTS_TURN)
     # It is the newest message. Its turn is over unless a tool call still waits for its result.
-    return not await _has_open_call(helpers, draft)
+    return not await run_on_view(store, _caller_of(draft), _has_open_call, head)
 
 
-async def _has_open_call(helpers: Helpers, draft: Draft) -> bool:
+async def _has_open_call(view: View, head: Head) -> bool:
     """Tell whether a call of the newest turn has no final result."""
-    data, calls = draft.head.data, OpenCalls[int]()
-    async for entry in draft.stored_log.scan(data.turn_start, data.last_sequence):
-        if not entry.flags & (HAS_CALLS | HAS_RESULTS):
-            continue
-        if is_small([entry.body]):
-            slices = [entry.body]
-        else:
-            slices = await helpers.call(_caller_of(draft), _calls_and_results, entry)
-        for body in slices:
-            for part in entry._replace(body=body).message().parts:
+    data, calls = head.data, OpenCalls[int]()
+    async for entry in LogReader(view.engine, head).scan(data.turn_start, data.last_sequence):
+        if entry.flags & (HAS_CALLS | HAS_RESULTS):
+            for part in entry.message().parts:
                 if part.HasField("tool_result"):
                     calls.answer(part.tool_result)
                 elif part.HasField("tool_call") and entry.flags & HAS_CALLS:
                     calls.add(part.tool_call, entry.sequence, entry.sequence)
-            await asyncio.sleep(0)
     return bool(calls.unanswered())
-
-
-def _calls_and_results(entry: Entry) -> list[bytes]:
-    """Split a large message into small ones, which hold only what pairs its calls and results."""
-    parts: list[Part] = []
-    for part in entry.message().parts:
-        if part.HasField("tool_result"):
-            part.tool_result.ClearField("parts")
-            parts.append(part)
-        elif part.HasField("tool_call"):
-            part.tool_call.ClearField("arguments")
-            parts.append(part)
-    return [
-        ChatMessage(parts=parts[start : start + _SLICE_PARTS]).SerializeToString()
-        for start in range(0, len(parts), _SLICE_PARTS)
-    ]
 
 
 def _caller_of(draft: Draft) -> Caller:

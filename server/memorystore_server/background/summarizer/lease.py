@@ -52,7 +52,7 @@ class Lease:
 
         async def put(draft: Draft) -> None:
             await self._check_still_useful(draft)
-            await put_summary(self._store.helpers, draft, text, through, self._head.etag)
+            await put_summary(self._store, draft, text, through, self._head.etag)
             draft.head.data.ClearField("summary_lease")
             draft.mark_changed(visibly=False)
 
