@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import click
 import grpc
 
-from tests.load import core, engines, erasure, peer, scaling, targets
+from tests.load import core, engines, erasure, isolation, peer, scaling, targets
 from tests.support.databases import NAMES
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "scaling": scaling.bench,
     "erasure": erasure.bench,
     "purge": erasure.bench_purge,
+    "isolation": isolation.bench,
     "size": scaling.bench_size,
     "peer": peer.bench,
 }
@@ -29,6 +30,7 @@ SUITES = {
 @click.option(
     "--callers", multiple=True, type=click.IntRange(1), default=[1, 64], show_default=True
 )
+@click.option("--only", default="", help="Run only the isolation cases with this in their name.")
 @click.option("--messages", type=click.IntRange(10_000), default=1_000_000, show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 @click.option(
@@ -65,4 +67,5 @@ def main(suites, names, target, scenarios, rounds, seconds, **settings):
         engines.bench(run, name)
 
 
-main(prog_name="make bench ARGS=")
+if __name__ == "__main__":
+    main(prog_name="make bench ARGS=")

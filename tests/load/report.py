@@ -42,9 +42,13 @@ def goals(title):
     heading(title, ["", "Measured", "Goal", ""])
 
 
+def verdict(is_met):
+    return "met" if is_met else "**missed**"
+
+
 def at_least(what, value, goal):
-    row(what, f"{value:.2f}", f"≥ {goal}", "met" if value >= goal else "**missed**")
+    row(what, f"{value:.2f}", f"≥ {goal}", verdict(value >= goal))
 
 
 def at_most(what, value, goal):
-    row(what, f"{value:.2f}", f"≤ {goal}", "met" if value <= goal else "**missed**")
+    row(what, f"{value:.2f}", f"≤ {goal}", verdict(value <= goal))

@@ -61,16 +61,28 @@ class Process(Target):
         return sum(each.user + each.system for each in times)
 
     def peak_bytes(self):
-        peak, self._peak = max(self._peak, self._process.memory_info().rss), 0
+        peak, self._peak = max(self._peak, self._resident_bytes()), 0
         return peak
+
+    def _resident_bytes(self):
+        """Add up the process and its helpers. The libraries that they share count once."""
+        total = self._process.memory_info().rss
+        for helper in self._process.children():
+            with suppress(psutil.NoSuchProcess):
+                memory = helper.memory_info()
+                total += memory.rss - getattr(memory, "shared", 0)
+        return total
+
+    def written_bytes(self):
+        return self._process.io_counters().write_chars
 
     def _sample(self):
         with suppress(psutil.Error):
             while True:
-                self._peak = max(self._peak, self._process.memory_info().rss)
+                self._peak = max(self._peak, self._resident_bytes())
                 with suppress(FileNotFoundError):
                     self.peak_wal_bytes = max(self.peak_wal_bytes, self._wal.stat().st_size)
-                time.sleep(0.1)
+                time.sleep(0.05)
 
 
 class Floor(Process):
