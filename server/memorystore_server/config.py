@@ -121,7 +121,7 @@ class Config:
     )
     max_calls: int = _setting(2000, "The most calls in progress in one process.", least=1)
     max_streams: int = _setting(10_000, "The most watches and exports of one process.", least=1)
-    max_memory_mb: int = _setting(512, "The memory budget of one process, in MiB.", least=320)
+    max_memory_mb: int = _setting(512, "The memory budget of one process, in MiB.", least=384)
 
     # Quotas, which each process counts by itself
     tenant_calls_per_second: int | None = _setting(None, "The rate of each tenant.", least=1)

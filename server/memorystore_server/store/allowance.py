@@ -21,7 +21,7 @@ _SMALL_BYTES = 128 << 10
 # If no large amount of memory has changed hands for this long, its holders have stopped reading.
 _PATIENCE_SECONDS = 5.0
 # This much of the budget is set aside for the program, its caches and the large work in progress.
-_WORKING_BYTES = 288 << 20
+_WORKING_BYTES = 352 << 20
 
 
 class Allowance:
@@ -97,6 +97,8 @@ class MemoryAllowance(Allowance):
         self._line = Turns(1)
         self._has_moved = asyncio.Event()
         self._moved_at = 0.0
+        # How many responses have their room, and are being made. They are not stalled.
+        self._being_made = 0
 
     async def take_for(
         self, caller: Caller, make: Callable[[], Awaitable[Made]], size_of: Callable[[Made], int]
@@ -111,9 +113,11 @@ class MemoryAllowance(Allowance):
         while not self.has_room(caller, size := size_of(made)):
             del made
             await self._take_when_free(caller, size)
+            self._being_made += 1
             try:
                 made = await make()
             finally:
+                self._being_made -= 1
                 self.give_back(caller, size)
         self.take(caller, size)
         return made
@@ -124,7 +128,8 @@ class MemoryAllowance(Allowance):
                 self._has_moved.clear()
                 patience = self._moved_at + _PATIENCE_SECONDS - time.monotonic()
                 try:
-                    await asyncio.wait_for(self._has_moved.wait(), patience)
+                    async with asyncio.timeout(None if self._being_made else patience):
+                        await self._has_moved.wait()
                 except TimeoutError:
                     break
             self.take(caller, amount)

@@ -4,9 +4,13 @@ How large a window or a page is shows only as it is read. So a read is written o
 of a `View`, and is first tried in the event loop. As soon as it has fetched more than is small, it
 is abandoned, and a helper runs the same function from the start. The helper has no database
 connection: it asks the server for each read, and sends back the encoded response.
+
+Rendering takes about eight times the memory of its messages. So a read that turns out to be huge
+is abandoned once more, and waits until no other huge one runs. That also keeps a helper free.
 """
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
@@ -16,6 +20,7 @@ from memorystore_server.model.access import Caller
 from memorystore_server.model.cost import SMALL_COST, cost_of
 from memorystore_server.model.head import Head
 from memorystore_server.model.policy import Policy
+from memorystore_server.model.rows import size_of
 from memorystore_server.model.slots import check_slots, parse_slots
 from memorystore_server.model.storage_pb2 import PackedSlots
 from memorystore_server.store.helper_process import ask
@@ -26,6 +31,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _MOST_SMALL_ROWS = 600
+_HUGE_BYTES = 12 << 20
 
 
 class View(NamedTuple):
@@ -73,17 +79,27 @@ async def run_on_view(
         key, span, slots = question
         return await store.engine.read(key, span, slots=slots)
 
-    view = view._replace(engine=cast(Engine, _ReadsByAsking()))
-    start = partial(function, view, *arguments, **keywords)
-    return await store.helpers.call(caller, _run_to_end, start, answer=answer)
+    async def in_helper(most_bytes: float) -> Result | _TooLarge:
+        asking = view._replace(engine=cast(Engine, _ReadsByAsking(most_bytes)))
+        start = partial(function, asking, *arguments, **keywords)
+        return await store.helpers.call(caller, _run_to_end, start, answer=answer)
+
+    result = await in_helper(_HUGE_BYTES)
+    if isinstance(result, _TooLarge):
+        async with store.huge_reads.take(caller):
+            result = await in_helper(math.inf)
+    return cast(Result, result)
 
 
-def _run_to_end(start: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
-    return asyncio.run(start())
+def _run_to_end(start: Callable[[], Coroutine[Any, Any, Result]]) -> "Result | _TooLarge":
+    try:
+        return asyncio.run(start())
+    except _TooLarge:
+        return _TooLarge()
 
 
 class _TooLarge(Exception):
-    """What has been read so far is too much for the event loop."""
+    """What has been read so far is too much for where the function runs."""
 
 
 class _SmallReads:
@@ -113,6 +129,12 @@ class _SmallReads:
 class _ReadsByAsking:
     """In a helper, has the server do each read."""
 
+    def __init__(self, most_bytes: float) -> None:
+        self._bytes_left = most_bytes
+
     async def read(self, key: Key, span: Span | None = None, *, slots: bool = False) -> Reading:
         reading: Reading = ask((key, span, slots))
+        self._bytes_left -= len(reading.slots) + size_of(reading.rows)
+        if self._bytes_left < 0:
+            raise _TooLarge
         return reading

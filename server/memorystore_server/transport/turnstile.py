@@ -25,6 +25,7 @@ _LOOK_SECONDS = 1.0
 # While calls are held back, the event loop may be busy for this share of the time.
 _BUSY_SHARE = 0.6
 _TICK_SECONDS = 0.001
+_LATE_TICK_SECONDS = 0.0025
 # Even if other work keeps the event loop busy, a call starts after this many ticks.
 _MOST_TICKS_CLOSED = 4
 _MOST_STARTS_PER_TICK = 16
@@ -40,6 +41,7 @@ class Turnstile:
         self._calls = FairQueue()
         self._refusals = FairQueue()
         self._turning: asyncio.Task[None] | None = None
+        self._arrivals = 0
         self._last_tenant: str | None = None
         self._shared_until = self._next_look = 0.0
 
@@ -68,14 +70,18 @@ class Turnstile:
     def _join(self, queue: FairQueue, caller: Caller) -> asyncio.Future[None]:
         if self._turning is None:
             self._turning = asyncio.create_task(self._turn())
+        self._arrivals += 1
         return queue.join(caller)
 
     async def _turn(self) -> None:
-        """Start more calls with each tick that was partly idle, and fewer after a busy one."""
-        load, starts = _Load(), 0
+        """Start more calls at a time while the loop has time to spare, and otherwise fewer."""
+        starts = 0
         try:
             while self._calls or self._refusals:
-                if not await load.wait_until_light():
+                ticks = 1
+                while not await self._idles_in_next_tick() and ticks < _MOST_TICKS_CLOSED:
+                    ticks += 1
+                if ticks > 1:
                     starts = max(1, starts // 2)
                 elif self._is_shared() or len(self._calls) > self._max_calls // 2:
                     starts = min(starts + 1, _MOST_STARTS_PER_TICK)
@@ -87,24 +93,12 @@ class Turnstile:
         finally:
             self._turning = None
 
-
-class _Load:
-    """Compares the processor time that the event loop uses with the share that it is allowed."""
-
-    def __init__(self) -> None:
-        self._balance = self._reading()
-
-    async def wait_until_light(self) -> bool:
-        """Sleep until the loop is within its share. Return whether one tick was enough."""
-        for ticks in range(_MOST_TICKS_CLOSED):
-            await asyncio.sleep(_TICK_SECONDS)
-            if (reading := self._reading()) <= self._balance:
-                self._balance = reading
-                return ticks == 0
-        self._balance = reading
-        return False
-
-    @staticmethod
-    def _reading() -> float:
-        """Return a number that rises while the loop is above its share, and falls while below."""
-        return time.thread_time() - _BUSY_SHARE * time.perf_counter()
+    async def _idles_in_next_tick(self) -> bool:
+        """Sleep for a tick, and tell whether the event loop was idle for a good part of it."""
+        started, used_before, arrivals = time.perf_counter(), time.thread_time(), self._arrivals
+        await asyncio.sleep(_TICK_SECONDS)
+        took, used = time.perf_counter() - started, time.thread_time() - used_before
+        # On a crowded machine the loop uses little time because it gets little. The tick then ends
+        # late, and calls keep arriving.
+        was_starved = took > _LATE_TICK_SECONDS and self._arrivals > arrivals
+        return used <= took * _BUSY_SHARE and not was_starved
