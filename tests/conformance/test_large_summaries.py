@@ -24,3 +24,14 @@ def test_a_large_summary_is_counted_and_its_retry_is_recognised(api):
     assert chat.summarize(2, text, base_etag=etag, request_id="k") == first
     with refused("REQUEST_ID_REUSED"):
         chat.summarize(2, text + "more", base_etag=etag, request_id="k")
+
+
+def test_a_rewrite_while_a_helper_reads_the_turn_refuses_the_summary(api):
+    chat = api.chat(user("U"), *[assistant("x" * 600_000)] * 2)
+    etag = chat.get().etag
+    # The write reads the head, then tries the turn in the event loop, and then has a helper ask.
+    for _ in range(2):
+        api.engine.once("before read", lambda: None)
+    with api.replica() as replica, refused("ETAG_MISMATCH"):
+        api.engine.once("before read", lambda: replica.chat(id=chat.id).edit(1, user("edited")))
+        chat.summarize(3, base_etag=etag)

@@ -26,6 +26,7 @@ from typing import IO, Any
 from google.protobuf.message import DecodeError
 
 from memorystore_server.errors import StorageUnavailable, StoreError
+from memorystore_server.store.log_reader import Stale
 
 # The helper yields the processor to the server, whose calls are small and should stay quick.
 _NICENESS = 10
@@ -95,7 +96,7 @@ def serve() -> None:
 def _outcome_of(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Report, Any]:
     try:
         return Report.RETURNS, function(*arguments)
-    except (StoreError, DecodeError) as error:
+    except (StoreError, DecodeError, Stale) as error:
         return Report.RAISES, error.with_traceback(None)
     except Exception as error:
         frames = "".join(traceback.format_tb(error.__traceback__))
