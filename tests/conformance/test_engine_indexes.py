@@ -6,7 +6,7 @@ import random
 import pytest
 
 from memorystore_server.engines import engine_for
-from memorystore_server.engines.protocol import Key, Position
+from memorystore_server.engines.protocol import BoundedIndex, Document, Key, Lookup, Position
 from tests.support.records import KEY, create, delete, now, update
 
 TOP = 2**63 - 1
@@ -181,3 +181,58 @@ async def test_index_all_covers_every_acknowledged_row_while_others_write_and_in
         await asyncio.gather(*(write_and_search(n, (engine, other)[n % 2]) for n in range(8)))
     finally:
         await other.close()
+
+
+@pytest.fixture
+def bounded(index):
+    if not isinstance(index, BoundedIndex):
+        pytest.skip("this engine's index has only the required methods")
+    return index
+
+
+async def documents_of(rows):
+    """Each row is its kind and its time, and all have the term 1."""
+    return [Document([1], *map(int, data.split())) for _, data in rows]
+
+
+async def test_catching_up_indexes_one_tenants_rows_only(engine, bounded):
+    await create(engine, Key("a", "c"), added=[(n, b"1 1") for n in range(1, 9001)])
+    await create(engine, Key("b", "c"), added=[(1, b"1 1"), (2, b"1 1")])
+    seen = []
+
+    async def noting(rows):
+        seen.extend(head.key.tenant for head, _ in rows)
+        return await documents_of(rows)
+
+    await bounded.catch_up("b", noting)
+    assert seen == ["b", "b"]
+    assert len((await bounded.look_up(Lookup([1], [], "b"), below=TOP, limit=9)).candidates) == 2
+
+
+async def test_one_tenant_catches_up_while_anothers_row_takes_long(engine, bounded):
+    await create(engine, Key("a", "c"), added=[(1, b"1 1")])
+    await create(engine, Key("b", "c"), added=[(1, b"1 1")])
+
+    async def slowly(rows):
+        await asyncio.wait_for(bounded.catch_up("b", documents_of), 30)
+        return await documents_of(rows)
+
+    await bounded.catch_up("a", slowly)
+    assert len(await bounded.find([1], [], below=TOP, limit=9)) == 2
+
+
+async def test_a_lookup_passes_every_row_that_is_wanted_or_unknown(engine, bounded):
+    await create(engine, Key("tenant", "unknown"), added=[(1, b"1")])
+    await bounded.index_all(terms_of)
+    await create(engine, Key("tenant", "early"), added=[(1, b"2 0")], owner="ann")
+    await create(engine, Key("tenant", "late"), added=[(1, b"3 2147483647")], owner="bob")
+    await bounded.catch_up("tenant", documents_of)
+    for filters, expected in [
+        ({}, ["late", "early", "unknown"]),
+        ({"kinds": [2, 4]}, ["early", "unknown"]),
+        ({"times": (0, 0)}, ["early", "unknown"]),
+        ({"times": (1, 2**31 - 1)}, ["late", "unknown"]),
+        ({"owner": "bob"}, ["late"]),
+    ]:
+        step = await bounded.look_up(Lookup([1], [], "tenant", **filters), below=TOP, limit=9)
+        assert ([each.head.key.id for each in step.candidates], step.next_below) == (expected, None)

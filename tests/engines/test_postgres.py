@@ -14,11 +14,20 @@ from memorystore_server.engines import EngineOptions, engine_for
 from memorystore_server.engines.postgres import PostgresEngine
 from memorystore_server.engines.postgres.records import composite_of, query_of
 from memorystore_server.engines.postgres.urls import dsn_of
-from memorystore_server.engines.protocol import MAX_SEQUENCE, Change, Key, Span
+from memorystore_server.engines.protocol import MAX_SEQUENCE, Change, Document, Key, Lookup, Span
 from memorystore_server.errors import SetupError, StorageFull, StorageUnavailable
 from tests.support.api import Api, texts, user
 from tests.support.databases.postgres import Postgres
-from tests.support.records import KEY, changed, create, new_head, new_receipt, rows, stored_rows
+from tests.support.records import (
+    KEY,
+    changed,
+    create,
+    delete,
+    new_head,
+    new_receipt,
+    rows,
+    stored_rows,
+)
 from tests.support.stores import new_table_name
 
 
@@ -181,3 +190,51 @@ async def test_a_window_reads_only_its_rows_though_planned_on_empty_tables(
             before = await connection.fetchval(fetched)
             await connection.fetch(f"SELECT * FROM {name}_read($1)", [query])
             assert 20 <= await connection.fetchval(fetched) - before <= 21
+
+
+async def test_search_reads_few_rows_though_first_used_on_empty_tables(database):
+    name = new_table_name()
+
+    async def documents_of(rows):
+        return [Document([7], 1, 1)] * len(rows)
+
+    async def search():
+        await engine.text_index.catch_up("tenant", documents_of)
+        await engine.text_index.look_up(Lookup([7], [], "tenant"), below=2**62, limit=128)
+
+    async with asyncpg.create_pool(dsn_of(database.url), min_size=1, max_size=1) as pool:
+        engine = PostgresEngine(pool, EngineOptions(name))
+        await engine.open()
+        await pool.execute(f"VACUUM ANALYZE {name}_messages, {name}_conversations")
+        # PostgreSQL may keep a statement's plan from its sixth use on.
+        for number in range(8):
+            await create(engine, Key("tenant", f"first {number}"), added=rows(1, 1))
+            await search()
+        keys = [Key("tenant", str(number)) for number in range(500)]
+        await asyncio.gather(*(create(engine, key, added=rows(1, 4)) for key in keys))
+        await search()
+        await pool.execute("SELECT pg_stat_force_next_flush()")
+        read = await pool.fetchval(
+            "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables"
+            f" WHERE relname IN ('{name}_messages', '{name}_conversations')"
+        )
+    assert 2000 < read < 10 * 2000
+
+
+async def test_a_change_that_waits_for_a_large_rows_indexing_holds_up_no_other(
+    engine, engine_options, pool
+):
+    head = await create(engine, added=[(1, bytes(100_000))])
+
+    async def documents_of(_rows):
+        # This lock stands in for the one that the update of the row's terms holds for seconds.
+        async with pool.acquire() as other, other.transaction():
+            await other.execute(f"SELECT FROM {engine_options.table_name}_messages FOR UPDATE")
+            deletion = asyncio.create_task(delete(engine, head, erased=[(1, 1)]))
+            while not await pool.fetchval("SELECT true FROM pg_locks WHERE NOT granted"):
+                await asyncio.sleep(0.01)
+            await asyncio.wait_for(create(engine, Key("tenant", "other")), 10)
+        await deletion
+        return [Document([7])]
+
+    await engine.text_index.index_next(documents_of)

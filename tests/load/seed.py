@@ -14,9 +14,9 @@ from memorystore import Part, ToolCall, assistant, tool_result, user
 from memorystore.v1.memory_store_pb2 import AppendMessagesRequest
 from memorystore_server import Config
 from memorystore_server.model.access import Caller
-from memorystore_server.model.search_terms import terms_of
 from memorystore_server.operations.messages import append_messages
 from memorystore_server.store.store import opened_store
+from memorystore_server.store.text_work import TextWork
 from tests.load.references import baseline
 
 LENGTH = 100  # Messages in each conversation.
@@ -91,7 +91,7 @@ def fill(settings, requests):
 
             await asyncio.gather(*(append_some() for _ in range(16)))
             if index := store.engine.text_index:
-                await index.index_all(terms_of)
+                await index.catch_up(None, TextWork(store.helpers).documents_of)
 
     asyncio.run(run())
 

@@ -16,7 +16,7 @@ from memorystore_server.engines.protocol import (
 )
 
 # A batch of rows to index ends at the first of these limits.
-BATCH_ROWS, BATCH_BYTES = 250, 256 << 10
+BATCH_ROWS, BATCH_BYTES = 500, 256 << 10
 # So does the answer to one step of a lookup.
 FOUND_ROWS, FOUND_BYTES = 256, 1 << 20
 

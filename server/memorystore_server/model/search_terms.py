@@ -11,6 +11,7 @@ format.
 
 from array import array
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from zlib import crc32
 
 from memorystore_server.engines.protocol import Document, HeadRecord
@@ -28,11 +29,9 @@ def document_of(head: HeadRecord, row: bytes) -> Document | None:
         message = entries_of([(0, row)])[0].message()
     except DataDamaged:
         return None
-    terms = _hashed(head.key.tenant, [_log_id_token(head.log), _owner_token(head.owner)])
-    for words in words_by_passage(searchable_text(message)):
-        terms |= _hashed(head.key.tenant, words.spaced)
-        for run in words.unspaced:
-            terms |= _hashed(head.key.tenant, _characters_and_bigrams(run))
+    markers = _log_id_token(head.log), _owner_token(head.owner)
+    tokens = chain.from_iterable(_tokens_of(searchable_text(message)))
+    terms = _hashed(head.key.tenant, chain(markers, tokens))
     return Document(array("i", sorted(terms)), message.role, tick_of(message.create_time.seconds))
 
 
@@ -69,14 +68,17 @@ def query_terms(
     return _hashed(tenant, longest), _hashed(tenant, scopes)
 
 
-def _characters_and_bigrams(run: str) -> Iterator[bytes]:
-    """Yield the tokens of a run of text without spaces.
+def _tokens_of(text: str) -> Iterator[Iterable[bytes]]:
+    """Yield a text's tokens in groups.
 
-    Word boundaries are unknown there, so the index holds each character and each pair of adjacent
-    ones. A query looks up its own pairs or, if it is one character long, that character.
+    In a run of text without spaces, word boundaries are unknown. So the index holds each character
+    and each pair of adjacent ones. A query looks up its own pairs, or its only character.
     """
-    yield from map(str.encode, run)
-    yield from _bigrams(run)
+    for words in words_by_passage(text):
+        yield words.spaced
+        for run in words.unspaced:
+            yield map(str.encode, run)
+            yield _bigrams(run)
 
 
 def _bigrams(run: str) -> Iterator[bytes]:

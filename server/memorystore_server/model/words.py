@@ -79,7 +79,9 @@ def words_of(text: str) -> Words:
 def words_by_passage(text: str) -> Iterator[Words]:
     """Yield a text's words in portions. All at once, they can take twenty times the text's size."""
     start = 0
-    while end := _PASSAGE_END.search(text, start + _PASSAGE_LENGTH):
+    while len(text) - start > _PASSAGE_LENGTH:
+        if not (end := _PASSAGE_END.search(text, start + _PASSAGE_LENGTH)):
+            break
         yield words_of(text[start : end.start()])
         start = end.start()
     yield words_of(text[start:])

@@ -60,7 +60,8 @@ class PostgresEngine:
         self._database = Database(dsn_of(pool) if isinstance(pool, str) else pool, self._options)
         self._reads = Batcher(self._read_all, _MAX_BATCH)
         self._commits = Batcher(self._commit_all, _MAX_BATCH)
-        self.text_index: TextIndex | None = PostgresTextIndex(self._database, self._name)
+        self._index = PostgresTextIndex(self._database, self._name)
+        self.text_index: TextIndex | None = self._index
 
     @classmethod
     def from_url(cls, url: str, options: EngineOptions) -> Self:
@@ -93,7 +94,9 @@ class PostgresEngine:
         return await self._database.fetch(f"SELECT * FROM {self._name}_read($1)", queries)
 
     async def commit(self, change: Change) -> bool:
-        if _is_small(change):
+        # A change that waits for a row's lock would hold up every other change of its batch.
+        may_wait = change.before and self._index.is_busy_with(change.before.log)
+        if _is_small(change) and not may_wait:
             outcome = await self._commits.submit(composite_of(change), size_of(change))
         else:
             [outcome] = await self._commit_all([composite_of(change)])

@@ -12,6 +12,7 @@ query here reaches a second table through a subquery, which leaves the planner n
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 
 from asyncpg import Record
@@ -29,6 +30,8 @@ from memorystore_server.engines.protocol import Candidate, Document, DocumentsOf
 
 # The most rows that one statement examines: in a lookup, and to find a tenant's waiting rows.
 _EXAMINED_ROWS = 8192
+# A row above this size can take the database a noticeable time to index.
+_LARGE_ROW_BYTES = 32 << 10
 # Writing out this many terms takes the event loop about half a millisecond.
 _TERMS_AT_A_TIME = 4000
 # The best plan for a lookup depends on the terms: the GIN index for rare ones, and a scan in order
@@ -47,6 +50,12 @@ class PostgresTextIndex(BuiltInIndex):
         self._database = database
         self._messages = f"{table_name}_messages"
         self._conversations = f"{table_name}_conversations"
+        # The ids of the logs of which a large row is being indexed.
+        self._busy_logs: Counter[bytes] = Counter()
+
+    def is_busy_with(self, log_id: bytes) -> bool:
+        """Tell whether a change to this log may have to wait long for the lock on a row."""
+        return log_id in self._busy_logs
 
     async def index_next(self, documents_of: DocumentsOf) -> bool:
         oldest = await self._fetch(
@@ -126,9 +135,18 @@ class PostgresTextIndex(BuiltInIndex):
             for _, rank, _, message, *head, _ in waiting
             if head[0] is not None
         }
-        arrays = dict.fromkeys((record["rank"] for record in waiting), "{}")
-        for rank, document in zip(live, await documents_of(list(live.values())), strict=True):
-            arrays[rank] = await _array_literal(document)
+        large = Counter(head.log for head, row in live.values() if len(row) > _LARGE_ROW_BYTES)
+        self._busy_logs += large
+        try:
+            arrays = dict.fromkeys((record["rank"] for record in waiting), "{}")
+            for rank, document in zip(live, await documents_of(list(live.values())), strict=True):
+                arrays[rank] = await _array_literal(document)
+            return await self._store_terms(arrays) < len(ranks)
+        finally:
+            self._busy_logs -= large
+
+    async def _store_terms(self, arrays: dict[int, str]) -> int:
+        """Set the terms of rows, given by rank, and return how many rows were free for that."""
         # Rows are matched by rank. A row that was edited since it was read has a new rank, so it
         # does not get the terms of its old text. SKIP LOCKED passes over rows that another
         # transaction is changing, so this cannot deadlock with a commit.
@@ -144,7 +162,7 @@ class PostgresTextIndex(BuiltInIndex):
             # Another transaction has locked or changed all of these rows. Pause, so that the
             # caller's loop does not spin while that transaction finishes.
             await asyncio.sleep(0.01)
-        return len(indexed) < len(ranks)
+        return len(indexed)
 
     def _rows_of_ranks(self, terms: str) -> str:
         """Return a query for the rows whose ranks are in $1. A dead row's head is NULL."""

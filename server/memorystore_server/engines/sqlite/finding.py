@@ -48,11 +48,11 @@ def _match(lookup: Lookup) -> str:
 
 
 def _match_in(shard: int, lookup: Lookup) -> str:
-    choices = [postings.term_words(shard, lookup.any_of)]
+    choices = [postings.term_words(shard, lookup.any_of).split()]
     if lookup.kinds and shard != FIRST_RELEASE_SHARD:
         choices.append([postings.kind_word(shard, kind) for kind in (0, *lookup.kinds)])
     one_of_each = [f"({' OR '.join(words)})" for words in choices if words]
-    return " AND ".join(postings.term_words(shard, lookup.all_of) + one_of_each)
+    return " AND ".join(postings.term_words(shard, lookup.all_of).split() + one_of_each)
 
 
 def _wanted(tables: Tables, lookup: Lookup, ranks: str) -> tuple[list[Candidate], bool]:

@@ -3,10 +3,10 @@
 The index is an FTS5 table whose rowids are messages' ranks, and whose words are their terms in
 hexadecimal. FTS5 keeps its words in sorted order, so one owner's terms would lie scattered over the
 whole index, and erasing them would rewrite most of it. Each owner therefore belongs to one of 32
-shards, whose number stands before the term's 31 bits:
+shards, whose number stands before the term's eight digits:
 
     shard 0     "ff 10"                   the terms {255, 16}, as the first release wrote them
-    shard 2     "1000000ff 100000010"     the same terms, for an owner of shard 2
+    shard 2     "2000000ff 200000010"     the same terms, for an owner of shard 2
 
 An erasure then touches one shard. In return, a search of all owners asks every shard.
 
@@ -17,7 +17,8 @@ each further one adds `NEXT_PIECE` to that.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import struct
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -31,8 +32,8 @@ ALL_SHARDS = range(_SHARDS + 1)
 NEXT_PIECE = 1 << 48
 PIECE_TERMS = 2_000
 # One transaction adds words up to this size, and then merges this many of the index's pages.
-STEP_BYTES = 48 << 10
-_MERGE_PAGES = 48
+STEP_BYTES = 96 << 10
+_MERGE_PAGES = 64
 
 # A block is the ranks that are equal but for this many of their lowest bits.
 BLOCK_BITS = 12
@@ -85,9 +86,13 @@ def shard_of(tenant: str, owner: str) -> int:
     return 1 + crc32(owner.encode(), crc32(tenant.encode())) % _SHARDS
 
 
-def term_words(shard: int, terms: Iterable[int]) -> list[str]:
-    prefix = shard << 31
-    return [f"{prefix | term:x}" for term in terms]
+def term_words(shard: int, terms: Collection[int]) -> str:
+    """Return the words for some terms, with spaces between them."""
+    if shard == FIRST_RELEASE_SHARD or not terms:
+        return " ".join(f"{term:x}" for term in terms)
+    # This is ten times as fast as formatting each term.
+    digits = struct.pack(f">{len(terms)}I", *terms).hex(" ", 4)
+    return str(shard) + digits.replace(" ", f" {shard}")
 
 
 def kind_word(shard: int, kind: int) -> str:
@@ -99,8 +104,8 @@ def pieces_of(rank: int, shard: int, document: Document) -> Iterator[Piece]:
     for number, start in enumerate(range(0, len(terms), PIECE_TERMS)):
         words = term_words(shard, terms[start : start + PIECE_TERMS])
         if number == 0:
-            words.append(kind_word(shard, document.kind))
-        yield Piece(rank + number * NEXT_PIECE, " ".join(words), document.time)
+            words += f" {kind_word(shard, document.kind)}"
+        yield Piece(rank + number * NEXT_PIECE, words, document.time)
 
 
 def add(tables: Tables, pieces: Sequence[Piece]) -> None:

@@ -16,7 +16,7 @@ from memorystore_server.engines.sqlite.tables import Tables
 
 # A step looks at up to this many pieces. Dropping one costs this much less than copying it.
 _STEP_PIECES = 1_000
-_DROP_ADVANTAGE = 12
+_DROP_ADVANTAGE = 8
 # How many of the old index's pages, or of its small rows, one step deletes.
 _CLEARED_PAGES, _CLEARED_ROWS = 200, 5_000
 # FTS5 keeps the list of its segments and its totals in the pages up to this id.
