@@ -42,7 +42,8 @@ class MemoryStoreStub(object):
     ALREADY_EXISTS        CONVERSATION_EXISTS
     UNAUTHENTICATED       INVALID_CREDENTIAL
     PERMISSION_DENIED     NOT_ALLOWED
-    RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+    RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+    DATA_LOSS             DATA_DAMAGED
     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -156,7 +157,8 @@ class MemoryStoreServicer(object):
     ALREADY_EXISTS        CONVERSATION_EXISTS
     UNAUTHENTICATED       INVALID_CREDENTIAL
     PERMISSION_DENIED     NOT_ALLOWED
-    RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+    RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+    DATA_LOSS             DATA_DAMAGED
     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -400,7 +402,8 @@ class MemoryStore(object):
     ALREADY_EXISTS        CONVERSATION_EXISTS
     UNAUTHENTICATED       INVALID_CREDENTIAL
     PERMISSION_DENIED     NOT_ALLOWED
-    RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+    RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+    DATA_LOSS             DATA_DAMAGED
     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 

@@ -34,7 +34,8 @@ class MemoryStoreStub:
         ALREADY_EXISTS        CONVERSATION_EXISTS
         UNAUTHENTICATED       INVALID_CREDENTIAL
         PERMISSION_DENIED     NOT_ALLOWED
-        RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+        RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+        DATA_LOSS             DATA_DAMAGED
         UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -172,7 +173,8 @@ class MemoryStoreAsyncStub:
         ALREADY_EXISTS        CONVERSATION_EXISTS
         UNAUTHENTICATED       INVALID_CREDENTIAL
         PERMISSION_DENIED     NOT_ALLOWED
-        RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+        RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+        DATA_LOSS             DATA_DAMAGED
         UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -309,7 +311,8 @@ class MemoryStoreServicer(metaclass=abc.ABCMeta):
         ALREADY_EXISTS        CONVERSATION_EXISTS
         UNAUTHENTICATED       INVALID_CREDENTIAL
         PERMISSION_DENIED     NOT_ALLOWED
-        RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+        RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+        DATA_LOSS             DATA_DAMAGED
         UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 

@@ -58,7 +58,8 @@ const (
 //	ALREADY_EXISTS        CONVERSATION_EXISTS
 //	UNAUTHENTICATED       INVALID_CREDENTIAL
 //	PERMISSION_DENIED     NOT_ALLOWED
-//	RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+//	RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+//	DATA_LOSS             DATA_DAMAGED
 //	UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
 type MemoryStoreClient interface {
 	// Adds messages to the end of the log, creating the conversation if need be.
@@ -321,7 +322,8 @@ func (c *memoryStoreClient) GetServerInfo(ctx context.Context, in *GetServerInfo
 //	ALREADY_EXISTS        CONVERSATION_EXISTS
 //	UNAUTHENTICATED       INVALID_CREDENTIAL
 //	PERMISSION_DENIED     NOT_ALLOWED
-//	RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+//	RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+//	DATA_LOSS             DATA_DAMAGED
 //	UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
 type MemoryStoreServer interface {
 	// Adds messages to the end of the log, creating the conversation if need be.

@@ -1421,7 +1421,8 @@ export const GetServerInfoResponseSchema: GenMessage<GetServerInfoResponse> = /*
  *     ALREADY_EXISTS        CONVERSATION_EXISTS
  *     UNAUTHENTICATED       INVALID_CREDENTIAL
  *     PERMISSION_DENIED     NOT_ALLOWED
- *     RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED
+ *     RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
+ *     DATA_LOSS             DATA_DAMAGED
  *     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
  *
  * @generated from service memorystore.v1.MemoryStore
