@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import apsw
 import psutil
-from google.rpc.error_details_pb2 import ErrorInfo
+from google.rpc.error_details_pb2 import ErrorInfo, RetryInfo
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from grpc_status import rpc_status
@@ -20,6 +20,13 @@ def reason_of(error):
     """The server's reason for a failed call or, if the server gave none, gRPC's code."""
     status, info = rpc_status.from_call(error), ErrorInfo()
     return info.reason if status and status.details[0].Unpack(info) else error.code().name
+
+
+def retry_delay_of(error):
+    """The seconds after which a refused call may be tried again."""
+    info = RetryInfo()
+    assert rpc_status.from_call(error).details[1].Unpack(info)
+    return info.retry_delay.ToTimedelta().total_seconds()
 
 
 def is_serving(api):

@@ -139,7 +139,7 @@ def test_oversize_and_undecodable_requests_are_refused(target, rpc):
     # Past its own limit, gRPC refuses a request before the server sees it.
     beyond = usual + field_of(15, bytes(9 * MIB))
     assert target.send(rpc, beyond, {"RESOURCE_EXHAUSTED"}) == "RESOURCE_EXHAUSTED"
-    assert target.send(rpc, b"\x7b" * 100_000) == "INVALID_FIELD"  # Groups within groups.
+    assert target.send(rpc, b"\x7b" * 10_000) == "INVALID_FIELD"  # Groups within groups.
 
 
 @pytest.mark.parametrize("depth", [2, 30, 48, 49, 50, 2000])

@@ -1,12 +1,22 @@
 """More calls, streams and bytes than the limits allow, and readers that never read."""
 
+import signal
 from contextlib import ExitStack, closing, contextmanager
 
 import grpc
 import pytest
 
 from memorystore.v1 import memory_store_pb2 as pb
-from tests.faults.probes import MIB, heavy, is_serving, locked, memory_of, reason_of, wait_until
+from tests.faults.probes import (
+    MIB,
+    heavy,
+    is_serving,
+    locked,
+    memory_of,
+    reason_of,
+    retry_delay_of,
+    wait_until,
+)
 from tests.support.api import Api, refused, sequences, texts, user
 
 pytestmark = pytest.mark.timeout(900)
@@ -46,22 +56,41 @@ def test_calls_past_the_limit_are_refused_without_waiting(serve, db):
     assert sorted(api.listed()) == sorted(admitted)
 
 
-def test_waiting_writes_are_bounded_in_bytes(serve, db):
-    server, api = serve("--max-write-bytes", MIB, *PATIENT)
-    message = heavy(MIB - 1000)
+def test_a_burst_gets_answers_or_reasons_and_never_a_bare_cancellation(serve):
+    server, api = serve("--max-calls", 100)
+    server.process.send_signal(signal.SIGSTOP)  # The calls pile up, as they do behind a pause.
+    request = pb.GetConversationRequest(conversation_id="any")
+    calls = [api.stub.GetConversation.future(request) for _ in range(4000)]
+    server.process.send_signal(signal.SIGCONT)
+    assert {reason_of(call) for call in calls if call.exception()} <= {"OVERLOADED"}
+    assert any(call.code() == grpc.StatusCode.OK for call in calls)
+
+
+def test_requests_past_the_memory_budget_are_refused_and_small_ones_are_not(serve, db):
+    server, api = serve("--max-memory-mb", 384, *PATIENT)
+    message = heavy(2 * MIB)
     before = memory_of(server)
     with locked(db):
-        calls = [start_append(api, f"c{n}", message) for n in range(17)]
-        assert refusals(calls, 1) == ["OVERLOADED"]
-        for _ in range(300):
-            with refused("OVERLOADED", "writes are waiting"):
-                api.chat(message)
-        assert memory_of(server) - before < 250 * MIB
+        calls = [start_append(api, f"c{n}", message) for n in range(150)]
+        assert set(refusals(calls, 141)) == {"OVERLOADED"}
+        with refused("OVERLOADED", "--max-memory-mb") as caught:
+            api.chat(message)
+        assert retry_delay_of(caught.value) > 0
+        assert memory_of(server) - before < 150 * MIB
         assert api.listed() == []
-        assert is_serving(api)
-    assert sum(call.code() == grpc.StatusCode.OK for call in calls) == 16
-    assert len(api.listed()) == 16
+        small = start_append(api, "small", user("word " * 1000))
+    assert small.result().sequences == [1]
+    assert sum(call.code() == grpc.StatusCode.OK for call in calls) == 9
+    assert len(api.listed()) == 10
     assert api.chat().append(message).sequences == [1]
+
+
+def test_windows_that_are_being_read_wait_for_memory_and_are_not_refused(serve):
+    _, api = serve("--max-memory-mb", 384)
+    chat = api.chat(heavy(3 * MIB))
+    request = pb.GetWindowRequest(conversation_id=chat.id)
+    calls = [api.stub.GetWindow.future(request) for _ in range(30)]
+    assert {call.result().window.messages[0].ByteSize() // MIB for call in calls} == {3}
 
 
 def test_callers_that_give_up_leave_no_place_taken(serve, db):
@@ -98,25 +127,42 @@ def test_readers_that_never_read_hold_up_no_writer_and_little_memory(serve):
         for _ in range(count):
             chat.append(heavy(MIB), owner="ann")
 
-    write(40)  # Fills the database's caches, and gives exports more than they can buffer.
+    write(20)  # Fills the database's caches, and gives exports more than they can buffer.
     watch = pb.WatchConversationRequest(conversation_id=chat.id, tail=0)
     export = pb.ExportOwnerRequest(owner="ann")
     before = memory_of(server)
     with ExitStack() as stack:
         watches, _ = stack.enter_context(stalled(server, "WatchConversation", watch, 8))
-        exports, firsts = stack.enter_context(stalled(server, "ExportOwner", export, 8))
-        write(60)
+        exports, firsts = stack.enter_context(stalled(server, "ExportOwner", export, 4))
+        write(20)
         assert is_serving(api)
-        # The streams are owed 8 * 60 + 8 * 98 MiB.
-        assert memory_of(server) - before < 350 * MIB
+        # The streams are owed 8 * 20 + 4 * 39 MiB.
+        assert memory_of(server) - before < 150 * MIB
 
         followed = []
-        while len(followed) < 60:
+        while len(followed) < 20:
             followed += sequences(next(watches[0]).messages)
-        assert followed == list(range(41, 101))
+        assert followed == list(range(21, 41))
         exported = [n for event in (firsts[0], *exports[0]) for n in sequences(event.messages)]
-        assert exported == list(range(1, 101))
+        assert exported == list(range(1, 41))
         assert server.stop() == 0
+
+
+def test_readers_that_never_read_are_refused_past_the_budget_and_end_quietly(serve):
+    server, api = serve("--max-memory-mb", 384)
+    chat = api.chat(heavy(MIB), heavy(MIB), heavy(MIB))
+    request = pb.WatchConversationRequest(conversation_id=chat.id)
+    with closing(Api(server.address, SMALL_BUFFER)) as readers:
+        watches = [readers.stub.WatchConversation(request) for _ in range(40)]
+        assert set(refusals(watches, 37)) == {"OVERLOADED"}
+        assert len(chat.window(max_bytes=4 * MIB).messages) == 3
+        assert texts(next(api.chat(user("hello")).send("WatchConversation")).messages) == ["hello"]
+        for watch in watches:
+            watch.cancel()
+        wait_until(lambda: is_admitted(lambda: next(api.stub.WatchConversation(request))))
+    assert server.stop() == 0
+    assert "Traceback" not in server.log
+    assert "failed" not in server.log
 
 
 def is_admitted(call):

@@ -14,6 +14,9 @@ from memorystore_server.model.validation import check_at_least
 
 # This stays below 4 MiB, the largest message that a gRPC client accepts by default.
 PAGE_BYTES = 3 << 20
+# A stream holds one response for as long as its caller does not read. So it reads only until it has
+# this much, which lets many slow callers share the memory budget.
+STREAM_BYTES = 128 << 10
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
 # The page token is added last, so this much of a page is kept free for it.

@@ -20,7 +20,7 @@ from memorystore_server.model.etag import Etag
 from memorystore_server.model.head import Head, describe
 from memorystore_server.model.rows import entries_of
 from memorystore_server.model.validation import check_at_least
-from memorystore_server.operations.pages import PAGE_BYTES, fill_page, fill_slots
+from memorystore_server.operations.pages import STREAM_BYTES, fill_page, fill_slots
 from memorystore_server.store.allowance import memory_of_response
 from memorystore_server.store.log_reader import LogReader, Stale
 from memorystore_server.store.store import Store
@@ -115,7 +115,7 @@ async def _read_event(view: View, key: Key, cursor: str | None, tail: int | None
     after = min(etag.sequence, MAX_SEQUENCE) if etag else 0
     # A new follower who asks for the newest messages has no use for the oldest.
     skips_start = cursor is None and tail is not None
-    span = None if skips_start else Span(after, MAX_SEQUENCE, _EVENT_MESSAGES, PAGE_BYTES)
+    span = None if skips_start else Span(after, MAX_SEQUENCE, _EVENT_MESSAGES, STREAM_BYTES)
     head, (record, rows, slots, _) = await view.read(key, span, slots=True)
     version = record.version if record else 0
 
@@ -128,7 +128,7 @@ async def _read_event(view: View, key: Key, cursor: str | None, tail: int | None
     event.is_snapshot = cursor != "" and not (etag and await log.grew_from(etag))
     start = await _snapshot_start(log, head, tail) if event.is_snapshot else after
     if skips_start or start != after:
-        rows = await log.read(Span(start, head.data.last_sequence, _EVENT_MESSAGES, PAGE_BYTES))
+        rows = await log.read(Span(start, head.data.last_sequence, _EVENT_MESSAGES, STREAM_BYTES))
         after = start
 
     fill_slots(event, slots)

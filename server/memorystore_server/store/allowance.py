@@ -17,7 +17,7 @@ _RESERVE_SHARE = 0.25
 _MODEST_SHARE = 0.125
 # A smaller response is not counted, because the limits on calls and streams bound it already.
 _UNCOUNTED_BYTES = 4 << 10
-_SMALL_BYTES = 128 << 10
+_SMALL_BYTES = 64 << 10
 # If no large amount of memory has changed hands for this long, its holders have stopped reading.
 _PATIENCE_SECONDS = 5.0
 # This much of the budget is set aside for the program, its caches and the large work in progress.
@@ -40,6 +40,8 @@ class Allowance:
         self.total = 0
         self._most = most
         self._reserve = max(2, int(most * _RESERVE_SHARE))
+        # A larger amount counts as this much. Otherwise a legal call might never find room.
+        self._most_of_one = max(1, most * 3 // 4)
         self._refusal = refusal
         self._by_tenant = Counter[str]()
         self._by_caller = Counter[Caller]()
@@ -51,9 +53,8 @@ class Allowance:
         return self._by_caller[caller]
 
     def has_room(self, caller: Caller, amount: int = 1) -> bool:
-        excess = self.total + amount - self._most
-        # The first taker always gets its way, or a legal call could be too large ever to run.
-        if excess <= 0 or not self.total or not amount:
+        excess = self.total + min(amount, self._most_of_one) - self._most
+        if excess <= 0 or not amount:
             return True
         if self._is_modest(self.of_tenant(caller), amount):
             return excess <= self._reserve
@@ -64,12 +65,12 @@ class Allowance:
         if not self.has_room(caller, amount):
             raise Overloaded(self._refusal)
         if amount:
-            self._add(caller, amount)
+            self._add(caller, min(amount, self._most_of_one))
 
     def give_back(self, caller: Caller, amount: int = 1) -> None:
         if not amount:
             return
-        self._add(caller, -amount)
+        self._add(caller, -min(amount, self._most_of_one))
         if not self._by_caller[caller]:
             del self._by_caller[caller]
             if not self._by_tenant[caller.tenant]:

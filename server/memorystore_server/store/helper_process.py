@@ -50,9 +50,17 @@ class HelperProcess:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
-    def exchange(self, message: object) -> tuple[Report, Any]:
-        """Send a message and block until the helper reports. Only one thread may do so at once."""
-        process = self._process = self._process or _start()
+    def begin(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Report, Any]:
+        """Start a function, and block until the helper reports. One thread may call at a time."""
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            self._process = _start()
+        return self.reply((function, arguments))
+
+    def reply(self, message: object) -> tuple[Report, Any]:
+        """Answer the helper's question, and block until it reports again."""
+        process = self._process
+        assert process
         assert process.stdin
         assert process.stdout
         try:
@@ -64,7 +72,7 @@ class HelperProcess:
         return report
 
     def interrupt(self) -> None:
-        """End the process, from any thread. An `exchange` that is in progress then fails."""
+        """End the process, from any thread. A call that waits for its report then fails."""
         if process := self._process:
             process.kill()
 

@@ -48,10 +48,10 @@ class Helpers:
         async with self._turns.take(caller):
             helper = self._idle.pop()
             try:
-                report, value = await self._exchange(helper, (function, arguments))
+                report, value = await self._on_thread(helper, helper.begin, function, arguments)
                 while report is Report.ASKS:
                     assert answer
-                    report, value = await self._exchange(helper, await answer(value))
+                    report, value = await self._on_thread(helper, helper.reply, await answer(value))
             except BaseException:
                 helper.close()  # It is in the middle of a function whose result nobody wants.
                 raise
@@ -63,7 +63,7 @@ class Helpers:
     def call_blocking(self, function: Callable[..., Result], *arguments: object) -> Result:
         """Return `function(*arguments)`. This is for background work that runs on a thread."""
         with self._background_lock:
-            result: Result = _result_of(*self._for_background.exchange((function, arguments)))
+            result: Result = _result_of(*self._for_background.begin(function, arguments))
         return result
 
     def close(self) -> None:
@@ -75,8 +75,10 @@ class Helpers:
         with self._background_lock:
             self._for_background.close()
 
-    async def _exchange(self, helper: HelperProcess, message: object) -> tuple[Report, Any]:
-        reported = self._threads.submit(helper.exchange, message)
+    async def _on_thread(
+        self, helper: HelperProcess, method: Callable[..., tuple[Report, Any]], *arguments: object
+    ) -> tuple[Report, Any]:
+        reported = self._threads.submit(method, *arguments)
         try:
             return await asyncio.wrap_future(reported)
         except asyncio.CancelledError:

@@ -67,7 +67,7 @@ def test_a_server_without_credentials_serves_nobody(issuer, method):
 
 def test_a_download_that_fails_midway_does_not_look_whole(server, issuer, monkeypatch):
     async def failing_pages(*_):
-        yield ExportOwnerResponse(conversation={"id": "first"})
+        yield ExportOwnerResponse(conversation={"id": "first"}).SerializeToString()
         raise StorageUnavailable
 
     bearer(server, issuer.token()).chat(user("hello"))

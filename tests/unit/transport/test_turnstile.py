@@ -1,0 +1,26 @@
+import asyncio
+
+from memorystore_server.model.access import Caller
+from memorystore_server.transport.turnstile import Turnstile
+
+LOUD, QUIET = Caller("loud"), Caller("quiet")
+
+
+async def test_a_quiet_tenant_passes_a_flood_whose_calls_start_in_order_and_few_at_a_time():
+    turnstile = Turnstile(max_calls=2000)
+    assert turnstile.turn_of_call(QUIET, 1) is None
+    flood = [turnstile.turn_of_call(LOUD, 5 + number) for number in range(200)]
+    assert turnstile.turn_of_call(QUIET, 1) is None
+    await flood[0]
+    started = [turn.done() for turn in flood]
+    assert started == sorted(started, reverse=True)
+    assert sum(started) < 20
+    await asyncio.gather(*flood)
+
+
+async def test_a_tenant_that_is_alone_is_held_back_only_for_a_look():
+    turnstile = Turnstile(max_calls=2000)
+    await asyncio.gather(*(turnstile.turn_of_call(LOUD, 64) for _ in range(64)))
+    passed = [turnstile.turn_of_call(LOUD, 64) is None for _ in range(2)]
+    assert turnstile.turn_of_refusal(LOUD) is None
+    assert any(passed)
