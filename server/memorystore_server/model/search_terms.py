@@ -9,9 +9,10 @@ each against the message itself. Terms are stored, which makes their computation
 format.
 """
 
+import heapq
 from array import array
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
 from zlib import crc32
 
 from memorystore_server.engines.protocol import Document, HeadRecord
@@ -21,6 +22,8 @@ from memorystore_server.model.words import Words, searchable_text, words_by_pass
 
 # A query can have hundreds of words. The index is asked for this many, which leaves few candidates.
 _QUERY_TOKENS = 16
+# A set takes twenty times the memory of an array, so tokens are hashed this many at a time.
+_PORTION_TOKENS = 100_000
 
 
 def document_of(head: HeadRecord, row: bytes) -> Document | None:
@@ -31,8 +34,8 @@ def document_of(head: HeadRecord, row: bytes) -> Document | None:
         return None
     markers = _log_id_token(head.log), _owner_token(head.owner)
     tokens = chain.from_iterable(_tokens_of(searchable_text(message)))
-    terms = _hashed(head.key.tenant, chain(markers, tokens))
-    return Document(array("i", sorted(terms)), message.role, tick_of(message.create_time.seconds))
+    terms = _sorted_terms(head.key.tenant, chain(markers, tokens))
+    return Document(terms, message.role, tick_of(message.create_time.seconds))
 
 
 def terms_of(head: HeadRecord, row: bytes) -> Collection[int]:
@@ -91,6 +94,15 @@ def _log_id_token(log_id: bytes) -> bytes:
 
 def _owner_token(owner: str) -> bytes:
     return b"owner " + owner.encode()
+
+
+def _sorted_terms(tenant: str, tokens: Iterator[bytes]) -> Sequence[int]:
+    portions = []
+    while terms := _hashed(tenant, islice(tokens, _PORTION_TOKENS)):
+        portions.append(array("i", sorted(terms)))
+    if len(portions) == 1:
+        return portions[0]
+    return array("i", (term for term, _ in groupby(heapq.merge(*portions))))
 
 
 def _hashed(tenant: str, tokens: Iterable[bytes]) -> set[int]:

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 # Splitting text costs far more than parsing it: a few milliseconds for this much Chinese.
 _LARGEST_INLINE_BYTES = 16 << 10
 # The event loop is given back after this much work. A row costs this much beside its size.
-_SLICE_BYTES, _ROW_BYTES = 8 << 10, 200
+_SLICE_BYTES, _ROW_BYTES = 3 << 10, 200
 
 
 class TextWork:
