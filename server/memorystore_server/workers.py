@@ -67,6 +67,9 @@ async def _run_until_stopped(
     loop = asyncio.get_running_loop()
     # What the imports created lives as long as the process, so exempt it from garbage collection.
     gc.freeze()
+    # A full collection visits every waiting call and open stream, and with thousands of them it
+    # stops the server for a tenth of a second. So collect young objects often, and all rarely.
+    gc.set_threshold(700, 3, 1000)
 
     def stop() -> None:
         if pipe:

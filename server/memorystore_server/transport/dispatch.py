@@ -19,7 +19,7 @@ from memorystore_server.monitoring.calls import FinishedCall, ReadHeaders
 from memorystore_server.operations.registry import OPERATIONS, Operation
 from memorystore_server.store.allowance import Allowance, memory_of_response
 from memorystore_server.store.store import Store
-from memorystore_server.transport.failures import failure_of
+from memorystore_server.transport.failures import CallFailed, failure_of
 from memorystore_server.transport.intake import Intake
 from memorystore_server.transport.limits import Limits
 from memorystore_server.transport.parsing import parser_of
@@ -135,16 +135,19 @@ class Dispatcher:
         except asyncio.CancelledError:
             if not (self._is_stopping and places is self._limits.streams):
                 raise  # The caller has hung up, or the call's deadline has passed.
-            failure = failure_of(StoreError(Reason.STORAGE_UNAVAILABLE, "the server is stopping"))
-            code = failure.code
+            code = StatusCode.UNAVAILABLE
+            stopping = "the server is stopping"
+            raise CallFailed(code, stopping, Reason.STORAGE_UNAVAILABLE) from None
         except Exception as error:
             failure = failure_of(error)
             code = failure.code
+            try:
+                raise failure from None
+            finally:
+                del failure  # Its traceback holds this frame, and the cycle would hold the request.
         finally:
             for observe in self.on_call:
                 observe(FinishedCall(call.protocol, call.rpc, code, started, call.read_headers))
-        # Raised out here, the failure does not keep the first error and all that its frames held.
-        raise failure
 
     async def _respond(self, call: Call, rpc: _Rpc, caller: Caller) -> bytes:
         """Run a unary operation, and count its response as held until the caller has read it."""

@@ -22,13 +22,13 @@ _FEW_CALLS = 4
 # The server counts as shared for this long after calls of two tenants have followed each other.
 _SHARED_SECONDS = 5.0
 _LOOK_SECONDS = 1.0
-# While calls are held back, the event loop may be busy for this share of the time.
+# The event loop has caught up if in one tick no call was held back, and it was mostly idle.
+_TICK_SECONDS = 0.002
 _BUSY_SHARE = 0.6
-_TICK_SECONDS = 0.001
-_LATE_TICK_SECONDS = 0.0025
-# Even if other work keeps the event loop busy, a call starts after this many ticks.
-_MOST_TICKS_CLOSED = 4
-_MOST_STARTS_PER_TICK = 16
+# Even if it has not, some calls start after this many ticks.
+_MOST_TICKS_CLOSED = 8
+# Calls start in groups, because writes that start together share a commit.
+_SMALLEST_GROUP, _LARGEST_GROUP = 6, 48
 # Refusals beyond this multiple of `--max-calls` are not held back, which bounds their memory.
 _HELD_REFUSALS_FACTOR = 4
 
@@ -74,31 +74,31 @@ class Turnstile:
         return queue.join(caller)
 
     async def _turn(self) -> None:
-        """Start more calls at a time while the loop has time to spare, and otherwise fewer."""
-        starts = 0
+        """Start a group of calls each time that the event loop has caught up."""
+        group = _SMALLEST_GROUP
         try:
             while self._calls or self._refusals:
-                ticks = 1
-                while not await self._idles_in_next_tick() and ticks < _MOST_TICKS_CLOSED:
+                arrivals_before, ticks = self._arrivals, 1
+                while not (has_caught_up := await self._tick()) and ticks < _MOST_TICKS_CLOSED:
                     ticks += 1
-                if ticks > 1:
-                    starts = max(1, starts // 2)
-                elif self._is_shared() or len(self._calls) > self._max_calls // 2:
-                    starts = min(starts + 1, _MOST_STARTS_PER_TICK)
-                else:
-                    starts = len(self._calls) + len(self._refusals)
+                # If a group took the loop no time, as with a slow database, the next is larger.
+                group = group + 2 if ticks == 1 else group * 2 // 3
+                starts = group = max(_SMALLEST_GROUP, min(group, _LARGEST_GROUP))
+                arrivals = self._arrivals - arrivals_before
+                if not has_caught_up and arrivals >= ticks:
+                    starts = arrivals // 4  # gRPC's queue empties only if fewer start than arrive.
+                elif not self._is_shared() and len(self._calls) <= self._max_calls // 2:
+                    starts = max(len(self._calls), 2 * len(self._refusals))
                 for _ in range(starts):
                     self._calls.serve_next()
+                for _ in range(starts // 2):
                     self._refusals.serve_next()
         finally:
             self._turning = None
 
-    async def _idles_in_next_tick(self) -> bool:
-        """Sleep for a tick, and tell whether the event loop was idle for a good part of it."""
+    async def _tick(self) -> bool:
+        """Sleep for a moment, and tell whether the event loop has caught up."""
         started, used_before, arrivals = time.perf_counter(), time.thread_time(), self._arrivals
         await asyncio.sleep(_TICK_SECONDS)
         took, used = time.perf_counter() - started, time.thread_time() - used_before
-        # On a crowded machine the loop uses little time because it gets little. The tick then ends
-        # late, and calls keep arriving.
-        was_starved = took > _LATE_TICK_SECONDS and self._arrivals > arrivals
-        return used <= took * _BUSY_SHARE and not was_starved
+        return self._arrivals == arrivals and used <= took * _BUSY_SHARE

@@ -8,7 +8,6 @@ dispatcher asks for it. On the wire the two are the same.
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import NoReturn
 from weakref import WeakValueDictionary
 
 import grpc
@@ -82,7 +81,8 @@ def _unary(
         try:
             return await dispatcher.unary(call)
         except CallFailed as failure:
-            await _abort(context, failure)
+            _set_status(context, failure)
+            return b""
 
     return grpc.stream_unary_rpc_method_handler(handle)
 
@@ -103,20 +103,25 @@ def _streaming(
         try:
             await dispatcher.stream(call, send)
         except CallFailed as failure:
-            await _abort(context, failure)
+            _set_status(context, failure)
 
     return grpc.stream_stream_rpc_method_handler(handle)
 
 
-async def _abort(context: _Context, failure: CallFailed) -> NoReturn:
-    """End a call with the failure's status, and the standard `ErrorInfo` and `RetryInfo`."""
+def _set_status(context: _Context, failure: CallFailed) -> None:
+    """Have a call end with the failure's status, and the standard `ErrorInfo` and `RetryInfo`.
+
+    `context.abort` would do the same, but it leaves a reference cycle. A flood of refusals would
+    then hold its memory until the next full garbage collection.
+    """
+    context.set_code(failure.code)
+    context.set_details(str(failure))
     if failure.reason is None:
-        await context.abort(failure.code, str(failure))
+        return
     status = status_pb2.Status(code=failure.code.value[0], message=str(failure))
     status.details.add().Pack(
         error_details_pb2.ErrorInfo(reason=failure.reason, domain="memorystore")
     )
     if failure.retry_delay:
         status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=failure.retry_delay))
-    rich = rpc_status.to_status(status)
-    await context.abort(rich.code, rich.details, rich.trailing_metadata)
+    context.set_trailing_metadata(rpc_status.to_status(status).trailing_metadata)
