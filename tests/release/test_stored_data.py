@@ -5,18 +5,18 @@ The tests share one store and may run in any order: those that change it keep to
 """
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from memorystore_server import running
-from tests.conformance.harness import Follower
+from tests.conformance.harness import Follower, Served
 from tests.release.answers import Recording
 from tests.release.harness import MAY_INSTALL, TENANTS, InstalledServer, losses
 from tests.release.sample import ODD_OWNER, UNKNOWN_FIELD, Write, fill, secret_of
-from tests.support.api import refused, sequences, texts, turns, user
+from tests.support.api import Api, refused, sequences, texts, turns, user
 from tests.support.release import engines_of
 from tests.support.stores import new_table_name
 
@@ -197,3 +197,27 @@ def test_erasure_reaches_old_data_and_spares_other_owners(store, connect, databa
         assert secret_of("acme").encode() in stored
         assert secret.encode() not in stored
         assert DELETED_TEXT.encode() not in stored
+
+
+def test_a_released_replica_does_not_show_an_unfinished_fork(commit, released, database):
+    if database.name.partition("-")[0] not in set(engines_of(commit)) - {"sqlite"}:
+        pytest.skip("the release cannot share this engine's database with the present server")
+    table_name, seen = new_table_name(), []
+    with (
+        InstalledServer(released, "--db", database.url, "--table-name", table_name) as replica,
+        closing(Api(replica.address)) as old,
+        Served(db=database.url, table_name=table_name) as new,
+    ):
+        new.clock.advance(30)  # Replicas' clocks differ.
+        source = new.chat(*turns(150), id="source", owner="ada")
+
+        def look():
+            seen.append(old.listed())
+            seen.append([hit.conversation_id for hit in old.hits("U1")])
+            seen.append(sorted({page.conversation.id for page in old.ExportOwner(owner="ada")}))
+            seen.append(old.chat(id="fork").log())
+
+        new.engine.once("after commit", look, lambda change: change.added)
+        source.fork("fork")
+        assert seen == [["source"], ["source"], ["source"], []]
+        assert old.chat(id="fork").log() == source.log()

@@ -28,6 +28,9 @@ COMMIT_BYTES = 512 << 10
 
 # A sweep may remove an unfinished fork that has got no further for this long.
 _LIFETIME = 300 * SECOND
+# A replica of an earlier release does not know `fork_deadline`, so the hidden head also has a ttl
+# that has run out. It is negative, so that this holds even if that replica's clock is behind.
+_HIDING_TTL = -3600 * SECOND
 # A fork that waits for another looks again after a pause, which doubles while nothing changes.
 _FIRST_PAUSE_SECONDS = 0.05
 _LAST_PAUSE_SECONDS = 3.2
@@ -57,8 +60,7 @@ class UnfinishedFork:
             head = draft.create(source.owner)
             head.data.origin = source.data.origin or source.log_id
             head.data.fork_deadline = draft.now + _LIFETIME
-            # A replica of an earlier release does not know that field. This hides the head from it.
-            set_time(head.data.settings.ttl, 1)
+            set_time(head.data.settings.ttl, _HIDING_TTL)
             self._log_id = head.log_id
 
         await self._store.writes.submit(self._key, edit)
