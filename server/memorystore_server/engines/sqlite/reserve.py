@@ -39,9 +39,10 @@ class Reserve:
         disk = shutil.disk_usage(os.path.dirname(db_path))
         # Some network file systems report a size of 0.
         self.most_bytes = min(_MOST_BYTES, int(disk.total * _MOST_OF_DISK) or _MOST_BYTES)
-        if disk.total and disk.free < _STEP_BYTES:
-            # Even opening a database takes a little room. The first write fills the reserve again.
-            with suppress(OSError):
+        # Even opening a database takes a little room. And a reserve that was restored from a backup
+        # may have its size, but no space. In both cases, the first write fills the reserve anew.
+        with suppress(OSError):
+            if (disk.total and disk.free < _STEP_BYTES) or _is_sparse(self._path):
                 os.truncate(self._path, 0)
 
     def covers(self, db_bytes: int) -> bool:
@@ -53,6 +54,8 @@ class Reserve:
 
     def fill(self, db_bytes: int) -> bool:
         """Complete the reserve as far as the disk allows, and tell whether it is complete."""
+        if self.covers(db_bytes):
+            return True
         try:
             with self._locked(wait=False) as file:
                 _extend(file, self._bytes_for(db_bytes))
@@ -93,12 +96,19 @@ class Reserve:
     @contextmanager
     def _locked(self, *, wait: bool) -> Iterator[FileIO]:
         """Open the file, and keep other processes from changing it meanwhile."""
+        # Where a file system cannot allocate space, `posix_fallocate` writes to the file instead.
+        # It refuses to do that in append mode.
         with FileIO(
-            self._path, "a", opener=lambda path, flags: os.open(path, flags, 0o600)
+            self._path, "r+", opener=lambda path, flags: os.open(path, flags | os.O_CREAT, 0o600)
         ) as file:
             if sys.platform != "win32":
                 fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield file
+
+
+def _is_sparse(path: str) -> bool:
+    status = os.stat(path)
+    return sys.platform != "win32" and status.st_blocks * 512 < status.st_size
 
 
 def _extend(file: FileIO, goal: int) -> None:
