@@ -35,7 +35,7 @@ _DROP_RECEIPTS = 500
 # A thread waits for Python's global lock after each statement, so rows are inserted many at a time.
 _ROWS_PER_INSERT = 200
 # A commit leaves it to `purge` to overwrite an erased row that is larger than this.
-_LARGE_ROW_BYTES = 64 << 10
+_LARGE_ROW_BYTES = 8 << 10
 
 
 class TooLarge(Exception):

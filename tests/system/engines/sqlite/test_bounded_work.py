@@ -169,6 +169,13 @@ async def test_large_rows_are_overwritten_by_the_purge_in_small_steps(engine, as
     assert ask("SELECT count(*) FROM memorystore_messages") == len(kept)
 
 
+async def test_removing_many_rows_of_medium_size_writes_about_a_page_for_each(engine):
+    head = await create(engine, added=heavy_rows(100, 40_000))
+    pages_written(engine)
+    await update(engine, head, erased=[(2, 100)])
+    assert pages_written(engine) < 150
+
+
 async def test_a_purge_step_takes_the_rows_of_many_short_logs(engine):
     keys = [Key("tenant", str(number)) for number in range(100)]
     heads = await asyncio.gather(*(create(engine, key, added=rows(1, 10)) for key in keys))
