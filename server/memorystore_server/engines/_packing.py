@@ -8,6 +8,7 @@ import hashlib
 import struct
 
 from memorystore_server.engines.protocol import HeadRecord, Key, Position
+from memorystore_server.errors import DataDamaged
 
 # The fixed-size start of a packed head: version, floor, active time, expire time, log id, and the
 # byte lengths of the tenant, the conversation id and the owner.
@@ -41,11 +42,17 @@ def pack_head(head: HeadRecord) -> bytes:
 
 
 def unpack_head(packed: bytes) -> HeadRecord:
-    version, floor, active_time, expire_time, log_id, *lengths = _HEAD_PREFIX.unpack_from(packed)
-    names, start = [], _HEAD_PREFIX.size
-    for length in lengths:
-        names.append(packed[start : start + length].decode())
-        start += length
+    """Decode a head, or raise `DataDamaged` if the bytes do not even tell whose it is."""
+    try:
+        version, floor, active, expire, log_id, *lengths = _HEAD_PREFIX.unpack_from(packed)
+        names, start = [], _HEAD_PREFIX.size
+        for length in lengths:
+            names.append(packed[start : start + length].decode())
+            start += length
+    except (struct.error, UnicodeDecodeError):
+        raise DataDamaged("its head cannot be parsed") from None
+    if start > len(packed):
+        raise DataDamaged("its head is incomplete")
     tenant, id_, owner = names
     key = Key(tenant, id_)
-    return HeadRecord(key, version, log_id, floor, owner, active_time, expire_time, packed[start:])
+    return HeadRecord(key, version, log_id, floor, owner, active, expire, packed[start:])
