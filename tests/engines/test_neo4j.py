@@ -109,3 +109,17 @@ async def test_no_query_costs_more_in_a_larger_store(driver, engine):
     _, large = await costs(head, 2000)
     assert min(small) > 0
     assert max(after - before for before, after in zip(small, large, strict=True)) < 20
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "left"), [(7, 400_000, [4, 1, 0]), (2, 2 << 20, [1, 0]), (1001, 1, [1, 0])]
+)
+async def test_a_purge_step_is_bounded_in_rows_and_in_bytes(
+    driver, engine, engine_options, count, size, left
+):
+    head = await create(engine, rows=[(each, bytes(size)) for each in range(1, count + 1)])
+    assert await engine.commit(Change(KEY, head, None, discarded_through=count))
+    query, counts = f"MATCH (row:{engine_options.table_name}_row) RETURN count(row)", []
+    while await engine.purge():
+        counts.append((await driver.execute_query(query)).records[0][0])
+    assert counts == left

@@ -32,6 +32,8 @@ from memorystore_server.engines.protocol import (
 
 # The most rows or receipts that one clean-up query deletes.
 _CLEANUP_NODES = 1000
+# A purge step also ends with the row that reaches this size.
+_PURGE_BYTES = 1 << 20
 # The read query always takes a span. This empty one is used when the caller wants no rows.
 _NO_ROWS = Span(after=0, through=0, limit=1, max_bytes=0)
 # Bounds for a listing: "" sorts before every hexadecimal position, and "g" after every one.
@@ -159,7 +161,8 @@ class Neo4jEngine:
         return [unpack_head(packed) for [packed] in found]
 
     async def purge(self) -> bool:
-        return bool(await self._run(self._queries.purge, chunk=_CLEANUP_NODES))
+        query = self._queries.purge
+        return bool(await self._run(query, chunk=_CLEANUP_NODES, max_bytes=_PURGE_BYTES))
 
     async def drop_receipts(self, before: int) -> bool:
         [[count]] = await self._run(

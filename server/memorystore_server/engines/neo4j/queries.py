@@ -29,8 +29,13 @@ _RECEIPTS = """
     MATCH (receipt:@receipt) USING INDEX receipt:@receipt(id) WHERE receipt.id IN $receipt_ids"""
 _ROWS = "MATCH (row:@row) USING INDEX SEEK row:@row(log, sequence) WHERE"
 
-# Returns one record: the packed head, the rows, the slots and the receipts. `taken` is the pair
-# [row count, total bytes], which stops growing once the rows have reached $max_bytes.
+# The pair [row count, total bytes] of the list `rows`, up to the row that reaches $max_bytes.
+_TAKEN = """
+    reduce(taken = [0, 0], row IN rows |
+        CASE WHEN taken[0] = 0 OR taken[1] < $max_bytes
+        THEN [taken[0] + 1, taken[1] + row.size] ELSE taken END)"""
+
+# Returns one record: the packed head, the rows, the slots and the receipts.
 _READ = f"""
     {_LOCK_KEY} {_HEAD}
     WITH head, head.log AS log,
@@ -40,9 +45,7 @@ _READ = f"""
         WITH row ORDER BY row.log %(order)s, row.sequence %(order)s LIMIT $limit
         RETURN collect(row) AS rows
     }}
-    WITH head, rows, reduce(taken = [0, 0], row IN rows |
-        CASE WHEN taken[0] = 0 OR taken[1] < $max_bytes
-        THEN [taken[0] + 1, taken[1] + row.size] ELSE taken END) AS taken
+    WITH head, rows, {_TAKEN} AS taken
     RETURN head.packed,
         [row IN rows[..taken[0]] | [row.sequence, row.data]],
         CASE WHEN $with_slots THEN COLLECT {{ {_SLOTS} RETURN slots.data }} ELSE [] END,
@@ -90,9 +93,12 @@ _PURGE = f"""
     MATCH (note:@discard) WITH note, note.log AS log, note.through AS through LIMIT 1
     CALL (log, through) {{
         {_ROWS} row.log = log AND row.sequence <= through
-        WITH row LIMIT $chunk DELETE row RETURN count(*) AS removed
+        WITH row LIMIT $chunk RETURN collect(row) AS rows
     }}
-    FOREACH (_ IN CASE WHEN removed < $chunk THEN [1] END | DELETE note)
+    WITH note, rows, {_TAKEN} AS taken
+    FOREACH (row IN rows[..taken[0]] | DELETE row)
+    FOREACH (_ IN CASE WHEN taken[0] = size(rows) AND taken[0] < $chunk THEN [1] END |
+        DELETE note)
     RETURN true"""
 
 _DROP_RECEIPTS = f"""
