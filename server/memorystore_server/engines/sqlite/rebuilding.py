@@ -19,8 +19,9 @@ _STEP_PIECES = 1_000
 _DROP_ADVANTAGE = 8
 # How many of the old index's pages, or of its small rows, one step deletes.
 _CLEARED_PAGES, _CLEARED_ROWS = 200, 5_000
-# FTS5 keeps the list of its segments and its totals in the pages up to this id.
-_LAST_RECORD_ID = 10
+# FTS5 lists an index's segments in the row with this id of its `data` table, which SQLite's manual
+# calls the structure record. The segments' pages have higher ids. Seven zeros are an empty list.
+_SEGMENT_LIST_ID, _NO_SEGMENTS = 10, bytes(7)
 
 
 def start(tables: Tables, through: int) -> None:
@@ -64,9 +65,22 @@ def _copy_some(tables: Tables, state: State) -> None:
     postings.post(tables, state.spare_table(tables), live)
     postings.forget(tables, dead, dropped)
     if len(live) + len(dead) == len(pieces) < _STEP_PIECES:
-        postings.set_state(tables, live=1 - state.live, copied_through=None)
+        _swap_tables(tables, state)
     else:
         postings.set_state(tables, copied_through=max(live + dead))
+
+
+def _swap_tables(tables: Tables, state: State) -> None:
+    """Make the copy the live index, and mark the old index as empty.
+
+    The old one's pages are deleted over many steps. If it still listed them meanwhile,
+    `PRAGMA integrity_check` would call the database corrupt, and any backup made at that time.
+    """
+    tables.execute(
+        f"UPDATE {state.live_table(tables)}_data SET block = ? WHERE id = ?",
+        (_NO_SEGMENTS, _SEGMENT_LIST_ID),
+    )
+    postings.set_state(tables, live=1 - state.live, copied_through=None)
 
 
 def _clear_some(tables: Tables, state: State) -> bool:
@@ -77,7 +91,7 @@ def _clear_some(tables: Tables, state: State) -> bool:
     """
     old, removed = state.spare_table(tables), f"{tables.name}_removed"
     for table, key, where, limit in (
-        (f"{old}_data", "id", f"id > {_LAST_RECORD_ID}", _CLEARED_PAGES),
+        (f"{old}_data", "id", f"id > {_SEGMENT_LIST_ID}", _CLEARED_PAGES),
         (f"{old}_idx", "segid, term", "true", _CLEARED_ROWS),
         (removed, "place", f"place <= {state.rebuilding_through}", _CLEARED_ROWS),
     ):

@@ -9,9 +9,15 @@ import apsw
 import pytest
 
 from memorystore_server.engines.protocol import Document, EngineOptions, Key, Lookup
-from memorystore_server.engines.sqlite import SqliteEngine, postings, rebuilding, unindexing
+from memorystore_server.engines.sqlite import (
+    SqliteEngine,
+    migration,
+    postings,
+    rebuilding,
+    unindexing,
+)
 from memorystore_server.engines.sqlite.postings import State
-from memorystore_server.errors import StorageUnavailable
+from memorystore_server.errors import SetupError, StorageUnavailable
 from tests.support.records import create, delete, new_head, purge_all, update
 
 TOP = 2**63 - 1
@@ -146,6 +152,22 @@ async def test_erasing_most_of_a_store_takes_few_steps(store, rebuilds):
     assert store.indexed() == store.stored()
 
 
+async def test_the_file_passes_an_integrity_check_after_each_step(store, db, monkeypatch, rebuilds):
+    monkeypatch.setattr(rebuilding, "_CLEARED_PAGES", 2)
+    await store.add("kept", [1, 2])
+    # The second rebuild copies into the table that the first has emptied.
+    for id in "first", "second":
+        head = await store.add(id, random_terms(5000))
+        await store.catch_up()
+        await store.remove(head)
+        while await store.index.index_next(documents_of):
+            with closing(apsw.Connection(db)) as other:
+                assert other.pragma("integrity_check") == "ok"
+            assert await store.found(1, 2) == ["kept"]
+    assert rebuilds.call_count == 2
+    assert store.indexed() == store.stored()
+
+
 async def test_a_large_row_is_taken_up_again_although_it_has_got_an_owner(store, monkeypatch):
     terms = random_terms(30_000)
     head = await store.add("large", terms)
@@ -268,6 +290,19 @@ async def test_a_merge_that_version_1_began_is_completed(db):
         await store.scrub()
         assert b"bcdef1" not in connection.serialize("main")
         assert await store.found(7) == ["kept"]
+
+
+async def test_a_migration_that_fails_at_its_end_leaves_version_1_as_it_was(db, monkeypatch):
+    connection, terms = version_1(db), random_terms(5000)
+    add_as_version_1(connection, "large", terms)
+    before = connection.serialize("main")
+    with monkeypatch.context() as patch:
+        patch.setattr(migration, "_cut_into_pieces", Mock(side_effect=apsw.FullError))
+        with pytest.raises(SetupError):
+            await SqliteEngine(connection).open()
+    assert connection.serialize("main") == before
+    async with Store(connection) as store:
+        assert await store.found(min(terms), max(terms)) == ["large"]
 
 
 async def test_a_migrated_schema_is_like_a_new_one(db):
