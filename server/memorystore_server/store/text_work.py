@@ -6,7 +6,7 @@ a helper process, since even on a thread it would hold Python's global lock for 
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from memorystore_server.engines.protocol import Document, HeadRecord
@@ -49,11 +49,16 @@ class TextWork:
         """This is the `DocumentsOf` for an index that has the methods of `BoundedIndex`."""
         return [_or_empty(await self.run(document_of, head, row), head) for head, row in rows]
 
-    def terms_of(self, head: HeadRecord, row: bytes) -> Collection[int]:
-        """This is the `TermsOf` for any other index. It blocks."""
+    def terms_of(self, head: HeadRecord, row: bytes) -> set[int]:
+        """This is the `TermsOf` for any other index. It blocks.
+
+        The first release returned a set, so an index that was written for it may rely on that.
+        """
         if _is_inline(row):
-            return _or_empty(document_of(head, row), head).terms
-        return _or_empty(self._helpers.call_blocking(document_of, head, row), head).terms
+            document = document_of(head, row)
+        else:
+            document = self._helpers.call_blocking(document_of, head, row)
+        return set(_or_empty(document, head).terms)
 
 
 def warn_of_damage(record: HeadRecord, part: str) -> None:
