@@ -164,9 +164,9 @@ class Document(NamedTuple):
 
     # In ascending order, and each only once. A large row can have millions.
     terms: Sequence[int]
-    # A small number by which lookups can filter, or 0 if it is unknown.
+    # The message's role, as a small number by which lookups can filter, or 0 if it is unknown.
     kind: int = 0
-    # A number of 31 bits by which lookups can filter, or None if it is unknown.
+    # The message's time, as a number of 31 bits by which lookups can filter, or None if unknown.
     time: int | None = None
 
 
@@ -177,8 +177,9 @@ DocumentsOf = Callable[[Sequence[tuple[HeadRecord, bytes]]], Awaitable[list[Docu
 class Lookup(NamedTuple):
     """Which rows a search wants.
 
-    The terms bind, as in `TextIndex.find`. The other fields only say which rows an index may leave
-    out to save work. A document whose kind or time is unknown passes the filter on it.
+    A row must have the terms, as in `TextIndex.find`. The other fields are filters that an index
+    may apply to save work, or may ignore, since the server applies them again. A document whose
+    kind or time is unknown passes the filter on it.
     """
 
     all_of: Collection[int]

@@ -45,7 +45,11 @@ def terms_of(head: HeadRecord, row: bytes) -> Collection[int]:
 
 
 def tick_of(seconds: int) -> int:
-    """Return a time as an index files it, in 31 bits. All times from 2106 on are the same."""
+    """Return a time as an index files it: in units of two seconds, so that it fits 31 bits.
+
+    Times before 1970 all get the first tick, and times after 2106 the last. That only makes more
+    rows candidates, since a search checks each message's exact time.
+    """
     return min(max(seconds // 2, 0), 2**31 - 1)
 
 

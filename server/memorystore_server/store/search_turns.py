@@ -7,11 +7,13 @@ from weakref import WeakValueDictionary
 from memorystore_server.model.access import Caller
 from memorystore_server.store.turns import Turns
 
-# A tenant gets only some of the turns, so another's search need not wait for one of its to end.
+# One tenant may hold only some of the turns, so that its searches leave room for other tenants'.
 _TURNS, _TURNS_OF_A_TENANT = 6, 3
 
 
 class SearchTurns:
+    """A search waits first for one of its tenant's turns, and then for one of the server's."""
+
     def __init__(self) -> None:
         self._all = Turns(_TURNS)
         self._by_tenant: WeakValueDictionary[str, Turns] = WeakValueDictionary()
