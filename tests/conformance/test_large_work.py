@@ -6,9 +6,20 @@ import pytest
 
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore_server import formats
+from memorystore_server.operations import write_notes
 from memorystore_server.store import views
 from tests.conformance.harness import Follower
-from tests.support.api import assistant, refused, result, sequences, steps, tool, turns, user
+from tests.support.api import (
+    assistant,
+    refused,
+    result,
+    sequences,
+    steps,
+    system,
+    tool,
+    turns,
+    user,
+)
 
 
 def parts(count):
@@ -43,7 +54,7 @@ def test_a_read_gives_the_same_in_the_event_loop_and_in_a_helper(api, monkeypatc
     small = {name: read(chat) for name, read in READS.items()}
     monkeypatch.setattr(views, "SMALL_COST", 1)
     assert {name: read(chat) for name, read in READS.items()} == small
-    monkeypatch.setattr(views, "_HUGE_BYTES", 1)
+    monkeypatch.setattr(views, "HUGE_COST", 1)
     assert {name: read(chat) for name, read in READS.items()} == small
 
 
@@ -116,3 +127,25 @@ def test_one_append_is_read_once_however_many_watch(api):
     for follower in followers:
         follower.close()
     assert reads <= 3
+
+
+def test_the_system_message_that_is_kept_is_encoded_once_for_the_notes(api, monkeypatch):
+    encoded, real = [], write_notes._content_of
+    monkeypatch.setattr(write_notes, "_content_of", lambda m: encoded.append(m) or real(m))
+    response = api.chat().append(*[system("old")] * 50, system("new", id="1"), system("new"))
+    assert len(response.notes) == 50
+    assert len(encoded) == 52
+
+
+def test_a_watch_does_not_send_large_slots_with_every_few_messages(api):
+    chat = api.chat(system("word " * 60_000), *[user("word " * 4000)] * 50)
+    follower = Follower(chat)
+    assert len(follower.catch_up()) == 1
+    follower.close()
+
+
+def test_more_keys_than_metadata_can_hold_are_refused_by_their_number(api):
+    keys = [str(number) for number in range(40_000)]
+    for fields in {"set_metadata": dict.fromkeys(keys, "")}, {"remove_metadata": keys}:
+        with refused("LIMIT_EXCEEDED", "more keys than fit"):
+            api.chat().update(**fields)

@@ -1,10 +1,15 @@
 """The helper processes that do large work: when they start, and what happens when they end."""
 
+import sys
+from contextlib import closing
+
 import psutil
+import pytest
 
 from memorystore.v1 import memory_store_pb2 as pb
+from memorystore_server import running
 from tests.faults.probes import MIB, heavy, reason_of, wait_until
-from tests.support.api import refused, turns, user
+from tests.support.api import Api, refused, turns, user
 
 
 def helpers_of(server):
@@ -58,3 +63,31 @@ def test_an_error_in_a_helper_reaches_the_caller_as_it_is(serve):
     _, api = serve()
     with refused("INVALID_FIELD", "messages[1].role"):
         api.chat(heavy(MIB), {"parts": [{"text": "no role"}]})
+
+
+def test_a_helper_that_is_still_starting_outlives_the_deadline_of_its_call(serve):
+    server, api = serve()
+    api.chat().get()
+    request = pb.AppendMessagesRequest(conversation_id="hurried", messages=[heavy(MIB // 8)])
+    call = api.stub.AppendMessages.future(request)
+    wait_until(lambda: helpers_of(server))
+    helpers = helpers_of(server)
+    call.cancel()
+    api.stub.AppendMessages(request)
+    assert not any(map(has_ended, helpers))
+
+
+@pytest.mark.parametrize("executable", ["", "/no/such/python", "/bin/true"])
+def test_a_program_with_no_python_to_start_uses_threads(monkeypatch, caplog, executable):
+    monkeypatch.setattr(sys, "executable", executable)
+    with running() as server, closing(Api(server.address)) as api:
+        assert api.chat(heavy(MIB)).window(format="anthropic").rendered_json
+    assert "cannot start Python for a helper process" in caplog.text
+
+
+def test_what_python_prints_as_it_starts_does_not_confuse_a_helper(monkeypatch, caplog, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('Welcome', end='')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with running() as server, closing(Api(server.address)) as api:
+        assert api.chat(heavy(MIB)).get().message_count == 1
+    assert "cannot start" not in caplog.text

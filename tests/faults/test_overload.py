@@ -17,7 +17,7 @@ from tests.faults.probes import (
     retry_delay_of,
     wait_until,
 )
-from tests.support.api import Api, refused, sequences, texts, user
+from tests.support.api import Api, assistant, refused, sequences, texts, user
 
 pytestmark = pytest.mark.timeout(900)
 PATIENT = ("--busy-timeout", 600_000)
@@ -90,6 +90,10 @@ def test_windows_that_are_being_read_wait_for_memory_and_are_not_refused(serve):
     chat = api.chat(heavy(3 * MIB))
     request = pb.GetWindowRequest(conversation_id=chat.id)
     calls = [api.stub.GetWindow.future(request) for _ in range(30)]
+    turn = pb.AppendMessagesRequest(
+        conversation_id=chat.id, messages=[assistant("A")], window_options={"max_messages": 50}
+    )
+    calls += [api.stub.AppendMessages.future(turn) for _ in range(10)]
     assert {call.result().window.messages[0].ByteSize() // MIB for call in calls} == {3}
 
 
@@ -156,7 +160,14 @@ def test_readers_that_never_read_are_refused_past_the_budget_and_end_quietly(ser
         watches = [readers.stub.WatchConversation(request) for _ in range(40)]
         assert set(refusals(watches, 37)) == {"OVERLOADED"}
         assert len(chat.window(max_bytes=4 * MIB).messages) == 3
-        assert texts(next(api.chat(user("hello")).send("WatchConversation")).messages) == ["hello"]
+        ordinary = api.chat(*[user("word " * 200)] * 300, owner="bob")
+        assert sum(len(page.messages) for page in api.ExportOwner(owner="bob")) == 300
+        next(begun := ordinary.send("WatchConversation", tail=0))
+        ordinary.append(user("word " * 30_000))
+        assert sequences(next(begun).messages) == [301]
+        ordinary.append(heavy(2 * MIB))
+        with refused("STORAGE_UNAVAILABLE", "--max-memory-mb"):
+            next(begun)
         for watch in watches:
             watch.cancel()
         wait_until(lambda: is_admitted(lambda: next(api.stub.WatchConversation(request))))

@@ -9,20 +9,27 @@ from collections.abc import Iterable
 
 # This much takes a few milliseconds to admit or to render.
 SMALL_COST = 512 << 10
+# This much may take a second, and a hundred megabytes.
+HUGE_COST = 16 << 20
+# Whatever so few bytes hold, it is small.
+TINY_BYTES = 2 << 10
 
 # The encoding of every part holds one of the first four bytes, as a tag or a length, and every JSON
 # object opens with the fifth. Text and media hold them too, which only makes the estimate higher.
 _MARKS = b"\x00\x0a\x12\x1a{"
-_COST_OF_MARK = 160
+_COST_OF_MARK = 128
 # A JSON value that is not an object costs less, and is followed by a comma.
 _COST_OF_COMMA = 16
 
 
-def cost_of(chunks: Iterable[bytes]) -> int:
-    """Estimate the work on some encoded messages, in bytes of plain text that take as long."""
+def cost_of(chunks: Iterable[bytes], most_counted: float = SMALL_COST) -> int:
+    """Estimate the work on some encoded messages, in bytes of plain text that take as long.
+
+    Counting takes time too, so for more than `most_counted` bytes the estimate is their number.
+    """
     chunks = list(chunks)
-    if (size := sum(map(len, chunks))) > SMALL_COST:
-        return size  # It is not small, and counting would itself take long.
+    if (size := sum(map(len, chunks))) > most_counted:
+        return size
     data = b"".join(chunks)
     marks = size - len(data.translate(None, _MARKS))
     return size + marks * _COST_OF_MARK + data.count(b",") * _COST_OF_COMMA
@@ -30,3 +37,8 @@ def cost_of(chunks: Iterable[bytes]) -> int:
 
 def is_small(chunks: Iterable[bytes]) -> bool:
     return cost_of(chunks) <= SMALL_COST
+
+
+def is_huge(data: bytes) -> bool:
+    # Media costs about four times its size.
+    return len(data) > HUGE_COST // 4 or cost_of([data], HUGE_COST) > HUGE_COST

@@ -46,6 +46,16 @@ def check_metadata(field: str, metadata: Mapping[str, str], config: Config) -> N
         )
 
 
+def check_key_count(field: str, count: int, config: Config) -> None:
+    """Refuse more keys than any metadata could hold, before time is spent on each of them."""
+    # Only the empty key and 128 others are shorter than two bytes.
+    if count > config.max_metadata_bytes // 2 + 129:
+        raise too_large(
+            f"{field} has more keys than fit in {config.max_metadata_bytes} bytes; "
+            "send fewer, or raise --max-metadata-bytes"
+        )
+
+
 def check_message_count(field: str, count: int, config: Config) -> None:
     if count > config.max_write_messages:
         raise too_large(

@@ -9,7 +9,7 @@ from memorystore_server.config import Config
 from memorystore_server.formats import Completion
 from memorystore_server.model.access import Caller
 from memorystore_server.model.admission import Admitted, admit, admit_all
-from memorystore_server.model.cost import is_small
+from memorystore_server.model.cost import TINY_BYTES, is_huge, is_small
 from memorystore_server.model.validation import check_entry_count
 from memorystore_server.store.store import Store
 
@@ -18,8 +18,6 @@ Request = api.AppendMessagesRequest | api.ReplaceMessagesRequest | api.UpdateMes
 # empty if admission has left the message as it was.
 _Packed = tuple[bytes, int, int, bool, tuple[bool, ...]]
 
-# A request of this size is small, whatever it holds.
-_TINY_BYTES = 2 << 10
 _UNPACKED_AT_ONCE = 128
 
 
@@ -27,13 +25,15 @@ async def admit_request(
     store: Store, caller: Caller, request: Request, size: int
 ) -> list[Admitted]:
     """Admit the `messages`, or the one `message`, of a request that is encoded in `size` bytes."""
-    if size <= _TINY_BYTES or is_small([data := request.SerializeToString()]):
+    if size <= TINY_BYTES or is_small([data := request.SerializeToString()]):
         return _admit(request, store.config)
-    packed = await store.helpers.call(caller, _admit_encoded, type(request), data, store.config)
+    packed = await store.helpers.call(
+        caller, _admit_encoded, type(request), data, store.config, is_huge=is_huge(data)
+    )
     del data
     admitted, messages = [], _messages_of(request)
     for at, (body, flags, tokens, has_own_time, completion) in enumerate(packed):
-        if at % _UNPACKED_AT_ONCE == 0 or len(body) > _TINY_BYTES:
+        if at % _UNPACKED_AT_ONCE == 0 or len(body) > TINY_BYTES:
             await asyncio.sleep(0)
         message = ChatMessage.FromString(body) if body else messages[at]
         admitted.append(Admitted(message, flags, tokens, has_own_time, Completion(*completion)))

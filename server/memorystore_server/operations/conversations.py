@@ -6,6 +6,7 @@ from memorystore_server.model.head import describe
 from memorystore_server.model.storage_pb2 import Outcome
 from memorystore_server.model.validation import (
     MAX_TITLE_BYTES,
+    check_key_count,
     check_length,
     check_metadata,
     check_settings,
@@ -28,6 +29,8 @@ async def get_conversation(
 async def update_conversation(
     store: Store, caller: Caller, request: api.UpdateConversationRequest
 ) -> api.UpdateConversationResponse:
+    check_key_count("set_metadata", len(request.set_metadata), store.config)
+    check_key_count("remove_metadata", len(request.remove_metadata), store.config)
     write = GuardedWrite(store, caller, request)
     owner = caller.owner(request.owner)
     check_length("title", request.title, MAX_TITLE_BYTES)

@@ -1,5 +1,8 @@
 """The RPCs that change a conversation's messages: append, replace, update and remove."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
+
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
 from memorystore.v1.message_pb2 import ROLE_SYSTEM
@@ -22,7 +25,7 @@ from memorystore_server.store.views import run_on_view
 
 async def append_messages(
     store: Store, caller: Caller, request: api.AppendMessagesRequest
-) -> api.AppendMessagesResponse | bytes:
+) -> api.AppendMessagesResponse | Callable[[], Awaitable[bytes]]:
     options = None
     if request.HasField("window_options"):
         options = request.window_options
@@ -52,7 +55,9 @@ async def append_messages(
     outcome = await write.run(apply, None if options else response.conversation, shares_commit=True)
     _report(response, outcome, messages, request.keep_system_messages)
     if options:
-        return await run_on_view(store, caller, windows.with_window, write.key, options, response)
+        return partial(
+            run_on_view, store, caller, windows.with_window, write.key, options, response
+        )
     return response
 
 

@@ -9,7 +9,12 @@ from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server.engines.protocol import MAX_SEQUENCE, Key, Span
 from memorystore_server.model.access import Caller
 from memorystore_server.model.head import describe
-from memorystore_server.operations.pages import MAX_PAGE_SIZE, STREAM_BYTES, fill_page, fill_slots
+from memorystore_server.operations.pages import (
+    MAX_PAGE_SIZE,
+    fill_page,
+    fill_slots,
+    stream_page_bytes,
+)
 from memorystore_server.store.allowance import memory_of_response
 from memorystore_server.store.removal import heads_oldest_first
 from memorystore_server.store.store import Store
@@ -44,7 +49,8 @@ async def _pages_of(
     """Yield one conversation in pages, and stop early if it is deleted or expires meanwhile."""
     after: int | None = None
     while True:
-        read = partial(run_on_view, store, caller, _read_page, key, log_id, after)
+        size = stream_page_bytes(store, caller)
+        read = partial(run_on_view, store, caller, _read_page, key, log_id, after, size)
         page = await store.stream_memory.take_for(caller, read, _memory_of)
         try:
             if page.data:
@@ -60,9 +66,9 @@ def _memory_of(page: _Page) -> int:
     return memory_of_response(page.data)
 
 
-async def _read_page(view: View, key: Key, log_id: bytes, after: int | None) -> _Page:
+async def _read_page(view: View, key: Key, log_id: bytes, after: int | None, size: int) -> _Page:
     """Read the page after a sequence or, given None, the first page, which holds the slots."""
-    span = Span(after or 0, MAX_SEQUENCE, MAX_PAGE_SIZE, STREAM_BYTES)
+    span = Span(after or 0, MAX_SEQUENCE, MAX_PAGE_SIZE, size)
     # The id may have passed to another owner's conversation, which is no reason to fail the export.
     as_tenant = view._replace(caller=Caller(key.tenant))
     head, (_, rows, slots, _) = await as_tenant.read(key, span, slots=after is None)

@@ -8,15 +8,16 @@ from typing import Any
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server.engines.protocol import Row
 from memorystore_server.errors import invalid
+from memorystore_server.model.access import Caller
 from memorystore_server.model.rows import HEADER_BYTES
 from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.model.validation import check_at_least
+from memorystore_server.store.store import Store
 
 # This stays below 4 MiB, the largest message that a gRPC client accepts by default.
 PAGE_BYTES = 3 << 20
-# A stream holds one response for as long as its caller does not read. So it reads only until it has
-# this much, which lets many slow callers share the memory budget.
-STREAM_BYTES = 128 << 10
+# A stream holds one response for as long as its caller does not read, so its pages are smaller.
+_STREAM_BYTES = 128 << 10
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
 # The page token is added last, so this much of a page is kept free for it.
@@ -28,6 +29,15 @@ MessagePage = api.ListMessagesResponse | api.WatchConversationResponse | api.Exp
 def page_size(asked: int) -> int:
     check_at_least("page_size", asked, 0)
     return min(asked or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
+
+
+def stream_page_bytes(store: Store, caller: Caller) -> int:
+    """Return how much a stream should read for its next response.
+
+    Callers who have stopped reading may hold all the memory of streams. The others then go on with
+    one message at a time, which needs next to none.
+    """
+    return _STREAM_BYTES if store.stream_memory.has_room(caller, PAGE_BYTES) else 1
 
 
 def fill_slots(page: MessagePage, data: bytes) -> None:

@@ -21,6 +21,7 @@ from memorystore_server.store.store import Store
 
 # Calling an operation gives a coroutine or, for a streaming RPC, an async generator. A response
 # is a protobuf message, or bytes if it was encoded already. Those of a stream are always bytes.
+# A write whose response may be large returns a function that reads it, which is safe to repeat.
 Operation = Callable[[Store, Caller, Any], Any]
 
 OPERATIONS: dict[str, Operation] = {

@@ -11,6 +11,7 @@ A follower who reconnects passes the same etag as `after_etag`, so resuming need
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from memorystore.v1 import memory_store_pb2 as api
@@ -18,9 +19,9 @@ from memorystore_server.engines.protocol import MAX_SEQUENCE, Key, Span
 from memorystore_server.model.access import Caller
 from memorystore_server.model.etag import Etag
 from memorystore_server.model.head import Head, describe
-from memorystore_server.model.rows import entries_of
+from memorystore_server.model.rows import entries_of, size_of
 from memorystore_server.model.validation import check_at_least
-from memorystore_server.operations.pages import STREAM_BYTES, fill_page, fill_slots
+from memorystore_server.operations.pages import PAGE_BYTES, fill_page, fill_slots, stream_page_bytes
 from memorystore_server.store.allowance import memory_of_response
 from memorystore_server.store.log_reader import LogReader, Stale
 from memorystore_server.store.store import Store
@@ -28,6 +29,18 @@ from memorystore_server.store.views import View, run_on_view
 from memorystore_server.store.watch_notifier import SharedReads
 
 _EVENT_MESSAGES = 256
+_MESSAGES_PER_SLOTS = 4
+
+
+class _Wanted(NamedTuple):
+    """All that decides what a watch's next event holds."""
+
+    key: Key
+    # None if the follower has seen nothing yet. It is empty if the follower has seen that the
+    # conversation does not exist, and so already has the right, empty copy.
+    cursor: str | None
+    tail: int | None
+    max_bytes: int
 
 
 class _Event(NamedTuple):
@@ -55,7 +68,10 @@ async def watch_conversation(
     async def next_event() -> _Event:
         nonlocal shared
         reads, shared = shared, None
-        event = await _read_or_share(store, key, cursor, tail, reads)
+        wanted = _Wanted(key, cursor, tail, stream_page_bytes(store, caller))
+        if reads is None:
+            return await run_on_view(store, caller, _next_event, wanted)
+        event = await _shared_event(store, wanted, reads)
         if event.owner is not None:
             caller.check_may_touch(event.owner)
         return event
@@ -81,41 +97,30 @@ def _memory_of(event: _Event) -> int:
     return memory_of_response(event.data)
 
 
-async def _read_or_share(
-    store: Store, key: Key, cursor: str | None, tail: int | None, reads: SharedReads | None
-) -> _Event:
-    """Return the next event. Others may get it too, so it is read with the tenant's rights."""
-    tenant = Caller(key.tenant)
-    if reads is None:
-        return await run_on_view(store, tenant, _event_after, key, cursor, tail)
-    if (read := reads.get((cursor, tail))) is None:
-        read = asyncio.create_task(run_on_view(store, tenant, _event_after, key, cursor, tail))
+async def _shared_event(store: Store, wanted: _Wanted, reads: SharedReads) -> _Event:
+    """Return an event that other watches may get too. It is read with the tenant's rights."""
+    if (read := reads.get(wanted)) is None:
+        tenant = Caller(wanted.key.tenant)
+        read = reads[wanted] = asyncio.create_task(run_on_view(store, tenant, _next_event, wanted))
         # If all its watches end first, nobody looks at its error, and asyncio would log that.
         read.add_done_callback(lambda done: done.cancelled() or done.exception())
-        reads[cursor, tail] = read
     event: _Event = await asyncio.shield(read)
     return event
 
 
-async def _event_after(view: View, key: Key, cursor: str | None, tail: int | None) -> _Event:
-    """Read the next event for a follower.
-
-    `cursor` is None if the follower has seen nothing yet. It is empty if the follower has seen that
-    the conversation does not exist, and so already has the right, empty copy.
-    """
+async def _next_event(view: View, wanted: _Wanted) -> _Event:
     while True:
-        try:
-            return await _read_event(view, key, cursor, tail)
-        except Stale:
-            continue
+        with suppress(Stale):
+            return await _read_event(view, wanted)
 
 
-async def _read_event(view: View, key: Key, cursor: str | None, tail: int | None) -> _Event:
+async def _read_event(view: View, wanted: _Wanted) -> _Event:
+    key, cursor, tail, max_bytes = wanted
     etag = Etag.parse(cursor) if cursor else None
     after = min(etag.sequence, MAX_SEQUENCE) if etag else 0
     # A new follower who asks for the newest messages has no use for the oldest.
     skips_start = cursor is None and tail is not None
-    span = None if skips_start else Span(after, MAX_SEQUENCE, _EVENT_MESSAGES, STREAM_BYTES)
+    span = None if skips_start else Span(after, MAX_SEQUENCE, _EVENT_MESSAGES, max_bytes)
     head, (record, rows, slots, _) = await view.read(key, span, slots=True)
     version = record.version if record else 0
 
@@ -127,8 +132,10 @@ async def _read_event(view: View, key: Key, cursor: str | None, tail: int | None
     log = LogReader(view.engine, head)
     event.is_snapshot = cursor != "" and not (etag and await log.grew_from(etag))
     start = await _snapshot_start(log, head, tail) if event.is_snapshot else after
-    if skips_start or start != after:
-        rows = await log.read(Span(start, head.data.last_sequence, _EVENT_MESSAGES, STREAM_BYTES))
+    # Every event repeats the slots, so an event with large slots should hold more messages too.
+    enough = min(max(max_bytes, _MESSAGES_PER_SLOTS * len(slots)), PAGE_BYTES)
+    if skips_start or start != after or max_bytes <= size_of(rows) < enough:
+        rows = await log.read(Span(start, head.data.last_sequence, _EVENT_MESSAGES, enough))
         after = start
 
     fill_slots(event, slots)

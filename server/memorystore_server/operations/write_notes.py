@@ -6,13 +6,13 @@ request, and from the sequences that its messages were given.
 
 from collections.abc import Sequence
 
-from memorystore.v1.message_pb2 import ROLE_SYSTEM
+from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
 from memorystore.v1.window_pb2 import (
     NOTE_CODE_NATIVE_NOT_READ,
     NOTE_CODE_SYSTEM_MESSAGE_REPLACED,
     Note,
 )
-from memorystore_server.model.admission import Admitted, same_content
+from memorystore_server.model.admission import Admitted
 
 
 def notes_on_write(
@@ -24,8 +24,9 @@ def notes_on_write(
     in_slot: Sequence[int] = range(len(messages) - len(sequences))
     if in_slot and not keeps_system_messages:
         in_slot = [at for at, each in enumerate(messages) if each.message.role == ROLE_SYSTEM]
+    kept = _content_of(messages[in_slot[-1]].message) if len(in_slot) > 1 else b""
     for at in in_slot[:-1]:
-        if not same_content(messages[at].message, messages[in_slot[-1]].message):
+        if _content_of(messages[at].message) != kept:
             text = (
                 f"messages[{at}] is not stored, because the system message "
                 f"messages[{in_slot[-1]}] replaced it; set keep_system_messages to keep both"
@@ -60,3 +61,12 @@ def _note_on_malformed(field: str, admitted: Admitted, sequence: int) -> Note:
         text=f"{field} is stored, but its native.json is not a message of the format "
         f"{admitted.message.native.format}, so windows and searches will lack content of it",
     )
+
+
+def _content_of(message: ChatMessage) -> bytes:
+    """Encode what a message says, which leaves out its labels, sequence and time."""
+    content = ChatMessage()
+    content.CopyFrom(message)
+    for label in "sequence", "id", "metadata", "create_time", "token_count":
+        content.ClearField(label)
+    return content.SerializeToString()

@@ -12,13 +12,15 @@ from memorystore_server.store.turns import Turns
 
 Made = TypeVar("Made")
 
-# The reserve is this share of the limit, and a caller is modest while it holds at most this share.
+# Above a limit lies a reserve of the first share of it. The reserve is for modest callers, who
+# hold at most the second share.
 _RESERVE_SHARE = 0.25
 _MODEST_SHARE = 0.125
 # A smaller response is not counted, because the limits on calls and streams bound it already.
 _UNCOUNTED_BYTES = 4 << 10
-_SMALL_BYTES = 64 << 10
-# If no large amount of memory has changed hands for this long, its holders have stopped reading.
+# Anybody may take this much memory from the reserve, so ordinary calls pass while large ones fail.
+_SMALL_BYTES = 512 << 10
+# If no waiting response has found room for this long, those that hold it are not being read.
 _PATIENCE_SECONDS = 5.0
 # This much of the budget is set aside for the program, its caches and the large work in progress.
 _WORKING_BYTES = 352 << 20
@@ -37,12 +39,14 @@ class Allowance:
     """
 
     def __init__(self, most: int, refusal: str) -> None:
-        self.total = 0
         self._most = most
         self._reserve = max(2, int(most * _RESERVE_SHARE))
         # A larger amount counts as this much. Otherwise a legal call might never find room.
         self._most_of_one = max(1, most * 3 // 4)
         self._refusal = refusal
+        self._total = 0
+        # Room that somebody is waiting for, which newcomers must leave free.
+        self._promised = 0
         self._by_tenant = Counter[str]()
         self._by_caller = Counter[Caller]()
 
@@ -53,12 +57,7 @@ class Allowance:
         return self._by_caller[caller]
 
     def has_room(self, caller: Caller, amount: int = 1) -> bool:
-        excess = self.total + min(amount, self._most_of_one) - self._most
-        if excess <= 0 or not amount:
-            return True
-        if self._is_modest(self.of_tenant(caller), amount):
-            return excess <= self._reserve
-        return excess <= self._reserve // 2 and self._may_share_reserve(caller, amount)
+        return not amount or self._fits(caller, amount, self._promised)
 
     def take(self, caller: Caller, amount: int = 1) -> None:
         """Count an amount as held, or raise `Overloaded`."""
@@ -68,18 +67,25 @@ class Allowance:
             self._add(caller, min(amount, self._most_of_one))
 
     def give_back(self, caller: Caller, amount: int = 1) -> None:
-        if not amount:
-            return
-        self._add(caller, -min(amount, self._most_of_one))
+        if amount:
+            self._add(caller, -min(amount, self._most_of_one))
+
+    def _add(self, caller: Caller, amount: int) -> None:
+        self._total += amount
+        self._by_tenant[caller.tenant] += amount
+        self._by_caller[caller] += amount
         if not self._by_caller[caller]:
             del self._by_caller[caller]
             if not self._by_tenant[caller.tenant]:
                 del self._by_tenant[caller.tenant]
 
-    def _add(self, caller: Caller, amount: int) -> None:
-        self.total += amount
-        self._by_tenant[caller.tenant] += amount
-        self._by_caller[caller] += amount
+    def _fits(self, caller: Caller, amount: int, promised: int) -> bool:
+        excess = self._total + min(amount, self._most_of_one) - self._most
+        if excess + promised <= 0:
+            return True
+        if self._is_modest(self.of_tenant(caller), amount):
+            return excess <= self._reserve
+        return excess <= self._reserve // 2 and self._may_share_reserve(caller, amount)
 
     def _is_modest(self, held: int, amount: int) -> bool:
         return not held or held + amount <= self._most * _MODEST_SHARE
@@ -89,15 +95,16 @@ class Allowance:
 
 
 class MemoryAllowance(Allowance):
-    """An allowance in bytes. Small amounts may use the reserve, whoever asks for them."""
+    """An allowance in bytes, for which a response can wait."""
 
     def __init__(self, most: int) -> None:
         super().__init__(
             most, "the server's memory budget is used up; try again later, or raise --max-memory-mb"
         )
         self._line = Turns(1)
-        self._has_moved = asyncio.Event()
-        self._moved_at = 0.0
+        self._has_changed = asyncio.Event()
+        # When those who wait will be refused. It is None while there is no shortage.
+        self._give_up_at: float | None = None
         # How many responses have their room, and are being made. They are not stalled.
         self._being_made = 0
 
@@ -110,36 +117,49 @@ class MemoryAllowance(Allowance):
         and made again when there is room. That is soon if the responses before it are being read.
         If they are not, this raises `Overloaded`.
         """
-        made = await make()
-        while not self.has_room(caller, size := size_of(made)):
+        made, taken = await make(), 0
+        while not self.has_room(caller, size := size_of(made)) and size > taken:
             del made
-            await self._take_when_free(caller, size)
+            await self._take_when_free(caller, taken := size)
             self._being_made += 1
             try:
                 made = await make()
             finally:
                 self._being_made -= 1
-                self.give_back(caller, size)
-        self.take(caller, size)
+                self.give_back(caller, taken)
+        if size:
+            self._add(caller, min(size, self._most_of_one))
         return made
 
     async def _take_when_free(self, caller: Caller, amount: int) -> None:
         async with self._line.take(caller):
-            while not self.has_room(caller, amount):
-                self._has_moved.clear()
-                patience = self._moved_at + _PATIENCE_SECONDS - time.monotonic()
-                try:
-                    async with asyncio.timeout(None if self._being_made else patience):
-                        await self._has_moved.wait()
-                except TimeoutError:
-                    break
-            self.take(caller, amount)
+            self._promised = min(amount, self._most_of_one)
+            try:
+                while not self._fits(caller, amount, promised=0):
+                    await self._wait_for_change()
+            finally:
+                self._promised = 0
+            self._give_up_at = None
+            self._add(caller, min(amount, self._most_of_one))
+
+    async def _wait_for_change(self) -> None:
+        now = time.monotonic()
+        if self._being_made:
+            self._give_up_at = None
+        elif self._give_up_at is None:
+            self._give_up_at = now + _PATIENCE_SECONDS
+        self._has_changed.clear()
+        try:
+            async with asyncio.timeout(self._give_up_at and self._give_up_at - now):
+                await self._has_changed.wait()
+        except TimeoutError:
+            raise Overloaded(self._refusal) from None
 
     def _add(self, caller: Caller, amount: int) -> None:
         super()._add(caller, amount)
-        self._has_moved.set()
-        if abs(amount) > _SMALL_BYTES:
-            self._moved_at = time.monotonic()
+        self._has_changed.set()
+        if self._total <= self._most - self._most_of_one:  # Anything fits now.
+            self._give_up_at = None
 
     def _may_share_reserve(self, caller: Caller, amount: int) -> bool:
         return amount <= _SMALL_BYTES or super()._may_share_reserve(caller, amount)

@@ -8,6 +8,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from memorystore_server.model.access import Caller
@@ -18,8 +19,11 @@ Result = TypeVar("Result")
 # Answers a question that a function in a helper has put with `helper_process.ask`.
 Answer = Callable[[Any], Awaitable[Any]]
 
-# With two, no single call makes another wait for a helper. More would need more memory.
+# Huge work may use only one of them, so the other is soon free. More would need more memory.
 _HELPERS_FOR_CALLS = 2
+# Only killing a helper stops its function, and the next call then waits for a new helper to start.
+# So a function whose caller has given up gets this long to finish.
+_GRACE_SECONDS = 1.0
 
 
 class Helpers:
@@ -33,6 +37,8 @@ class Helpers:
         self._for_calls = [HelperProcess() for _ in range(_HELPERS_FOR_CALLS)]
         self._idle = list(self._for_calls)
         self._turns = Turns(_HELPERS_FOR_CALLS)
+        self._huge_turns = Turns(1)
+        self._running: set[asyncio.Task[Any]] = set()
         self._threads = ThreadPoolExecutor(_HELPERS_FOR_CALLS, "helper")
         self._for_background = HelperProcess()
         self._background_lock = threading.Lock()
@@ -43,21 +49,30 @@ class Helpers:
         function: Callable[..., Result],
         *arguments: object,
         answer: Answer | None = None,
+        is_huge: bool = False,
     ) -> Result:
         """Return `function(*arguments)`, once it is the caller's turn at a helper."""
-        async with self._turns.take(caller):
-            helper = self._idle.pop()
-            try:
-                report, value = await self._on_thread(helper, helper.begin, function, arguments)
-                while report is Report.ASKS:
-                    assert answer
-                    report, value = await self._on_thread(helper, helper.reply, await answer(value))
-            except BaseException:
-                helper.close()  # It is in the middle of a function whose result nobody wants.
-                raise
-            finally:
-                self._idle.append(helper)
-        result: Result = _result_of(report, value)
+
+        async def take_turn_and_run() -> tuple[Report, Any]:
+            huge_turn = self._huge_turns.take(caller) if is_huge else nullcontext()
+            async with huge_turn, self._turns.take(caller):
+                self._running.add(job)
+                try:
+                    return await self._run(function, arguments, answer)
+                finally:
+                    self._running.discard(job)
+
+        job: asyncio.Task[tuple[Report, Any]] = asyncio.create_task(take_turn_and_run())
+        try:
+            result: Result = _result_of(*await asyncio.shield(job))
+        except asyncio.CancelledError:
+            # Nobody will look at the job's error now, and asyncio would log that.
+            job.add_done_callback(lambda _: job.cancelled() or job.exception())
+            if job in self._running:
+                asyncio.get_running_loop().call_later(_GRACE_SECONDS, job.cancel)
+            else:
+                job.cancel()
+            raise
         return result
 
     def call_blocking(self, function: Callable[..., Result], *arguments: object) -> Result:
@@ -67,13 +82,31 @@ class Helpers:
         return result
 
     def close(self) -> None:
-        """End the processes. No call may be in progress."""
+        """End the processes, and any functions that still run."""
+        for job in self._running:
+            job.cancel()
+        for helper in *self._for_calls, self._for_background:
+            helper.interrupt()
         self._threads.shutdown()
-        for helper in self._for_calls:
-            helper.close()
-        self._for_background.interrupt()
         with self._background_lock:
-            self._for_background.close()
+            for helper in *self._for_calls, self._for_background:
+                helper.close()
+
+    async def _run(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], answer: Answer | None
+    ) -> tuple[Report, Any]:
+        helper = self._idle.pop()
+        try:
+            report, value = await self._on_thread(helper, helper.begin, function, arguments)
+            while report is Report.ASKS:
+                assert answer
+                report, value = await self._on_thread(helper, helper.reply, await answer(value))
+            return report, value
+        except BaseException:
+            helper.close()  # It is in the middle of a function whose result nobody wants.
+            raise
+        finally:
+            self._idle.append(helper)
 
     async def _on_thread(
         self, helper: HelperProcess, method: Callable[..., tuple[Report, Any]], *arguments: object

@@ -36,7 +36,6 @@ class Store:
         # Whether removed text may still be in the database's files. A crash may have left some.
         self.owes_scrub = True
         self.helpers = Helpers()
-        self.huge_reads = Turns(1)
         # The memory that requests and unread responses may hold.
         self.call_memory, self.stream_memory = split_budget(config.max_memory_mb)
         # How many forks may be in progress. The small ones do not wait for the large ones.

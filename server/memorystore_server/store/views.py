@@ -5,8 +5,7 @@ of a `View`, and is first tried in the event loop. As soon as it has fetched mor
 is abandoned, and a helper runs the same function from the start. The helper has no database
 connection: it asks the server for each read, and sends back the encoded response.
 
-Rendering takes about eight times the memory of its messages. So a read that turns out to be huge
-is abandoned once more, and waits until no other huge one runs. That also keeps a helper free.
+A read that turns out to be huge is abandoned once more, and waits for the turn of huge work.
 """
 
 import asyncio
@@ -17,10 +16,9 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from memorystore_server.engines.protocol import Engine, Key, Reading, Span
 from memorystore_server.model.access import Caller
-from memorystore_server.model.cost import SMALL_COST, cost_of
+from memorystore_server.model.cost import HUGE_COST, SMALL_COST, cost_of
 from memorystore_server.model.head import Head
 from memorystore_server.model.policy import Policy
-from memorystore_server.model.rows import size_of
 from memorystore_server.model.slots import check_slots, parse_slots
 from memorystore_server.model.storage_pb2 import PackedSlots
 from memorystore_server.store.helper_process import ask
@@ -31,7 +29,6 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _MOST_SMALL_ROWS = 600
-_HUGE_BYTES = 12 << 20
 
 
 class View(NamedTuple):
@@ -79,15 +76,14 @@ async def run_on_view(
         key, span, slots = question
         return await store.engine.read(key, span, slots=slots)
 
-    async def in_helper(most_bytes: float) -> Result | _TooLarge:
-        asking = view._replace(engine=cast(Engine, _ReadsByAsking(most_bytes)))
-        start = partial(function, asking, *arguments, **keywords)
-        return await store.helpers.call(caller, _run_to_end, start, answer=answer)
+    async def in_helper(*, is_huge: bool) -> Result | _TooLarge:
+        reads = _ReadsByAsking(math.inf if is_huge else HUGE_COST)
+        start = partial(function, view._replace(engine=cast(Engine, reads)), *arguments, **keywords)
+        return await store.helpers.call(caller, _run_to_end, start, answer=answer, is_huge=is_huge)
 
-    result = await in_helper(_HUGE_BYTES)
+    result = await in_helper(is_huge=False)
     if isinstance(result, _TooLarge):
-        async with store.huge_reads.take(caller):
-            result = await in_helper(math.inf)
+        result = await in_helper(is_huge=True)
     return cast(Result, result)
 
 
@@ -120,7 +116,7 @@ class _SmallReads:
             span = Span(after, through, limit, max_bytes, newest_first)
         reading = await self._engine.read(key, span, slots=slots)
         self._rows_left -= len(reading.rows)
-        self._cost_left -= cost_of([reading.slots, *[data for _, data in reading.rows]])
+        self._cost_left -= cost_of(_chunks_of(reading))
         if self._rows_left <= 0 or self._cost_left <= 0:
             raise _TooLarge
         return reading
@@ -129,12 +125,16 @@ class _SmallReads:
 class _ReadsByAsking:
     """In a helper, has the server do each read."""
 
-    def __init__(self, most_bytes: float) -> None:
-        self._bytes_left = most_bytes
+    def __init__(self, most_cost: float) -> None:
+        self._cost_left = most_cost
 
     async def read(self, key: Key, span: Span | None = None, *, slots: bool = False) -> Reading:
         reading: Reading = ask((key, span, slots))
-        self._bytes_left -= len(reading.slots) + size_of(reading.rows)
-        if self._bytes_left < 0:
+        self._cost_left -= cost_of(_chunks_of(reading), HUGE_COST)
+        if self._cost_left < 0:
             raise _TooLarge
         return reading
+
+
+def _chunks_of(reading: Reading) -> list[bytes]:
+    return [reading.slots, *[data for _, data in reading.rows]]

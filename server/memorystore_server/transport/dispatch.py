@@ -13,7 +13,7 @@ from grpc import StatusCode
 
 from memorystore_server.auth import Credentials
 from memorystore_server.contract import SERVICE, is_write
-from memorystore_server.errors import Reason, StorageUnavailable, StoreError, too_large
+from memorystore_server.errors import Overloaded, Reason, StorageUnavailable, StoreError, too_large
 from memorystore_server.model.access import Caller
 from memorystore_server.monitoring.calls import FinishedCall, ReadHeaders
 from memorystore_server.operations.registry import OPERATIONS, Operation
@@ -154,18 +154,23 @@ class Dispatcher:
         store, memory = self._store, self._store.call_memory
         data = await call.receive()
 
-        async def run() -> bytes:
+        async def read() -> bytes:
             return _encoded(await rpc.operation(store, caller, rpc.parse(data)))
 
         async with self._intake.holding(caller, call.rpc, data):
-            if not rpc.is_write:
-                response = await memory.take_for(caller, run, memory_of_response)
+            if rpc.is_write:
+                written = await rpc.operation(store, caller, rpc.parse(data))
             else:
-                response = await run()
-                if not memory.has_room(caller, memory_of_response(response)):
-                    # The write is stored. OVERLOADED would tell the caller that nothing changed.
-                    raise StorageUnavailable("the memory budget has no room for the response")
-                memory.take(caller, memory_of_response(response))
+                response = await memory.take_for(caller, read, memory_of_response)
+        if rpc.is_write:
+            if not callable(written):
+                return _encoded(written)
+            data = b""  # The request no longer counts against the budget, so let go of it.
+            try:
+                response = await memory.take_for(caller, written, memory_of_response)
+            except Overloaded:
+                # The write is stored. OVERLOADED would tell the caller that nothing changed.
+                raise StorageUnavailable("the memory budget has no room for the response") from None
         if size := memory_of_response(response):
             call.after_response(lambda: memory.give_back(caller, size))
         return response
@@ -174,14 +179,21 @@ class Dispatcher:
         data = await call.receive()
         if len(data) > _MOST_STREAM_REQUEST_BYTES:
             raise too_large(f"the request is longer than {_MOST_STREAM_REQUEST_BYTES} bytes")
-        async with aclosing(rpc.operation(self._store, caller, rpc.parse(data))) as responses:
-            async for response in responses:
-                if call.convert:
-                    response = await self._store.helpers.call(caller, call.convert, response)
-                # A stream can outlive its credential: keys are revoked and tokens expire.
-                await self._identify(call, rpc)
-                await send(response)
-                del response  # A watch may be idle for hours, and should hold no messages.
+        has_begun = False
+        try:
+            async with aclosing(rpc.operation(self._store, caller, rpc.parse(data))) as responses:
+                async for response in responses:
+                    if call.convert:
+                        response = await self._store.helpers.call(caller, call.convert, response)
+                    # A stream can outlive its credential: keys are revoked and tokens expire.
+                    await self._identify(call, rpc)
+                    await send(response)
+                    has_begun = True
+                    del response  # A watch may be idle for hours, and should hold no messages.
+        except Overloaded as error:
+            if has_begun:  # Clients of every release resume a watch that ends with UNAVAILABLE.
+                raise StoreError(Reason.STORAGE_UNAVAILABLE, str(error)) from None
+            raise
 
     async def _identify(self, call: Call, rpc: _Rpc) -> Caller:
         """Return who is calling, provided that their credential allows this RPC."""

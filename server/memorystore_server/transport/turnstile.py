@@ -3,12 +3,16 @@
 gRPC hands over calls one at a time, in the order in which they came. If the server works on each as
 it arrives, a flood of 3,000 waits inside gRPC, and another tenant's call waits behind all of them.
 So the turnstile moves that queue into the server. It holds back the calls of a busy tenant, which
-costs little, and starts them only as fast as leaves the event loop some idle time. gRPC's queue
-then stays empty, and the call of a quiet tenant starts as soon as it arrives.
+costs little, and starts a group of them only when the event loop has caught up. gRPC's queue then
+stays empty, and the call of a quiet tenant waits for one group at most:
 
-That idle time is lost to the busy tenant. So one that has the server to itself is not held back,
+    tick           1      2      3      4      5      6
+    event loop     busy   busy   idle   busy   busy   idle
+    turnstile                    start 8              start 8
+
+The idle ticks are lost to the busy tenant. So one that has the server to itself is not held back,
 unless it has half of `--max-calls` waiting. To learn whether it has, the turnstile closes once a
-second, until gRPC's queue is empty.
+second, until the loop has caught up.
 """
 
 import asyncio
@@ -20,15 +24,18 @@ from memorystore_server.store.turns import FairQueue
 # A tenant is busy if it has more calls than this in progress.
 _FEW_CALLS = 4
 # The server counts as shared for this long after calls of two tenants have followed each other.
-_SHARED_SECONDS = 5.0
+_SHARED_SECONDS = 30.0
 _LOOK_SECONDS = 1.0
-# The event loop has caught up if in one tick no call was held back, and it was mostly idle.
-_TICK_SECONDS = 0.002
+# A tick is idle if the event loop used at most this share of it, and it did not end late.
+_TICK_SECONDS = 0.001
 _BUSY_SHARE = 0.6
-# Even if it has not, some calls start after this many ticks.
-_MOST_TICKS_CLOSED = 8
+_LATE_TICK_SECONDS = 0.0025
+# Even if no tick is idle, some calls start after this many.
+_MOST_TICKS_CLOSED = 16
 # Calls start in groups, because writes that start together share a commit.
-_SMALLEST_GROUP, _LARGEST_GROUP = 6, 48
+_SMALLEST_GROUP, _LARGEST_GROUP = 8, 48
+# While gRPC's queue is being emptied, one call starts for every so many that arrive.
+_ARRIVALS_PER_START = 4
 # Refusals beyond this multiple of `--max-calls` are not held back, which bounds their memory.
 _HELD_REFUSALS_FACTOR = 4
 
@@ -41,6 +48,7 @@ class Turnstile:
         self._calls = FairQueue()
         self._refusals = FairQueue()
         self._turning: asyncio.Task[None] | None = None
+        # How many calls and refusals were ever held back.
         self._arrivals = 0
         self._last_tenant: str | None = None
         self._shared_until = self._next_look = 0.0
@@ -74,31 +82,37 @@ class Turnstile:
         return queue.join(caller)
 
     async def _turn(self) -> None:
-        """Start a group of calls each time that the event loop has caught up."""
         group = _SMALLEST_GROUP
         try:
             while self._calls or self._refusals:
                 arrivals_before, ticks = self._arrivals, 1
-                while not (has_caught_up := await self._tick()) and ticks < _MOST_TICKS_CLOSED:
+                while not (is_idle := await self._tick()) and ticks < _MOST_TICKS_CLOSED:
                     ticks += 1
-                # If a group took the loop no time, as with a slow database, the next is larger.
-                group = group + 2 if ticks == 1 else group * 2 // 3
-                starts = group = max(_SMALLEST_GROUP, min(group, _LARGEST_GROUP))
+                # If a group cost the loop next to nothing, as with a slow database, double it.
+                group = group * 2 if ticks == 1 else group // 2
+                group = max(_SMALLEST_GROUP, min(group, _LARGEST_GROUP))
                 arrivals = self._arrivals - arrivals_before
-                if not has_caught_up and arrivals >= ticks:
-                    starts = arrivals // 4  # gRPC's queue empties only if fewer start than arrive.
-                elif not self._is_shared() and len(self._calls) <= self._max_calls // 2:
-                    starts = max(len(self._calls), 2 * len(self._refusals))
-                for _ in range(starts):
-                    self._calls.serve_next()
-                for _ in range(starts // 2):
-                    self._refusals.serve_next()
+                if not is_idle and arrivals >= ticks:
+                    self._start(arrivals // _ARRIVALS_PER_START)
+                elif self._is_shared() or len(self._calls) > self._max_calls // 2:
+                    self._start(group)
+                else:
+                    self._start(len(self._calls) + len(self._refusals))
         finally:
             self._turning = None
 
+    def _start(self, count: int) -> None:
+        """Let so many through. Refusals get one place in three, and any that no call needs."""
+        for number in range(count):
+            is_refusals_turn = self._refusals and (number % 3 == 2 or not self._calls)
+            (self._refusals if is_refusals_turn else self._calls).serve_next()
+
     async def _tick(self) -> bool:
-        """Sleep for a moment, and tell whether the event loop has caught up."""
+        """Sleep for a moment, and tell whether the event loop was idle meanwhile."""
         started, used_before, arrivals = time.perf_counter(), time.thread_time(), self._arrivals
         await asyncio.sleep(_TICK_SECONDS)
         took, used = time.perf_counter() - started, time.thread_time() - used_before
-        return self._arrivals == arrivals and used <= took * _BUSY_SHARE
+        # On a crowded machine the loop uses little time because it gets little. The tick then ends
+        # late, while calls keep arriving.
+        is_starved = took > _LATE_TICK_SECONDS and self._arrivals > arrivals
+        return used <= took * _BUSY_SHARE and not (is_starved and self._is_shared())

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 from memorystore_server.model.access import Caller
 from memorystore_server.transport.turnstile import Turnstile
@@ -14,7 +15,7 @@ async def test_a_quiet_tenant_passes_a_flood_whose_calls_start_in_order_and_few_
     await flood[0]
     started = [turn.done() for turn in flood]
     assert started == sorted(started, reverse=True)
-    assert sum(started) < 20
+    assert sum(started) < 50
     await asyncio.gather(*flood)
 
 
@@ -24,3 +25,13 @@ async def test_a_tenant_that_is_alone_is_held_back_only_for_a_look():
     passed = [turnstile.turn_of_call(LOUD, 64) is None for _ in range(2)]
     assert turnstile.turn_of_refusal(LOUD) is None
     assert any(passed)
+
+
+async def test_a_steady_stream_of_calls_builds_no_queue_while_the_loop_has_time(monkeypatch):
+    monkeypatch.setattr(time, "thread_time", lambda: 0)
+    turnstile, turns = Turnstile(max_calls=2000), []
+    for _ in range(100):
+        turns += filter(None, [turnstile.turn_of_call(LOUD, 10) for _ in range(4)])
+        await asyncio.sleep(0.001)
+    assert turns
+    assert sum(not turn.done() for turn in turns) <= 12

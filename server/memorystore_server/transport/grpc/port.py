@@ -36,8 +36,9 @@ class GrpcPort:
                     min(4 * config.max_write_bytes + (4 << 20), 2**31 - 1),
                 ),
                 # By default gRPC lets a client send megabytes of a request that nobody has asked
-                # for yet. Without its probing, that is 64 KiB.
+                # for yet. Without its probing, that is a fixed amount.
                 ("grpc.http2.bdp_probe", 0),
+                ("grpc.http2.lookahead_bytes", 128 << 10),
                 # gRPC cancels calls, with no reason given, once more than so many wait for the
                 # server to take them. They should get as far as our limits, which say OVERLOADED.
                 ("grpc.server.max_pending_requests", pending),
