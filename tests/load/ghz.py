@@ -97,6 +97,12 @@ def run(case, calls, **options):
     return len(latencies) * 1e9 / nanoseconds, latencies
 
 
+def flood(case, seconds):
+    """Keep a case's calls in flight, and ignore refusals. Return how many succeed a second."""
+    report = _report(case, case.scenario, {"duration": f"{seconds}s", "concurrency": case.callers})
+    return report["statusCodeDistribution"]["OK"] / seconds
+
+
 def _shares(case, calls):
     parts = MIX if case.scenario == "mix" else {case.scenario: 1}
     return [
@@ -110,16 +116,19 @@ def _config(scenario):
 
 
 def _ghz(case, scenario, calls, callers, options):
-    config = _config(scenario) | options | {"total": calls, "concurrency": callers}
+    report = _report(case, scenario, options | {"total": calls, "concurrency": callers})
+    # ghz counts failed calls in its rate too.
+    if report["statusCodeDistribution"] != {"OK": calls}:
+        raise SystemExit(f"{scenario}: not every call was OK: {report['errorDistribution']}")
+    return report
+
+
+def _report(case, scenario, options):
+    config = _config(scenario) | options
     config |= {"format": "json", "host": case.target.address, "data": config["data"] | case.data}
     if case.target.token:
         config["metadata"] = {"authorization": f"Bearer {case.target.token}"}
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(config, file)
         file.flush()
-        output = subprocess.check_output(["ghz", "--config", file.name], timeout=600)
-    report = json.loads(output)
-    # ghz counts failed calls in its rate too.
-    if report["statusCodeDistribution"] != {"OK": calls}:
-        raise SystemExit(f"{scenario}: not every call was OK: {report['errorDistribution']}")
-    return report
+        return json.loads(subprocess.check_output(["ghz", "--config", file.name], timeout=600))

@@ -1,6 +1,8 @@
 """`memorystore schema` and `memorystore purge`."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -14,11 +16,13 @@ from memorystore_server.cli.settings import (
     config_from,
     setting_options,
 )
+from memorystore_server.config import Config
 from memorystore_server.engines import engine_for
 from memorystore_server.errors import SetupError, StoreError
 from memorystore_server.model.clock import microseconds
 from memorystore_server.store.removal import cause_of, purge_and_scrub
-from memorystore_server.store.store import opened_store
+from memorystore_server.store.store import Store, opened_store
+from memorystore_server.transfer.own_store import reading_engine
 
 
 @click.command()
@@ -54,7 +58,8 @@ def purge(idle: timedelta, dry_run: bool, **settings: Any) -> None:
 
     async def sweep() -> None:
         # A mistyped path must not become a new, empty database.
-        async with opened_store(config_from(settings | {"initialize_schema": "never"})) as store:
+        config = config_from(settings | {"initialize_schema": "never"})
+        async with (_read_only_store if dry_run else opened_store)(config) as store:
             store.throttle.assumes_busy = True
             removed, verb = Removed(), "Would remove" if dry_run else "Removed"
             try:
@@ -72,3 +77,10 @@ def purge(idle: timedelta, dry_run: bool, **settings: Any) -> None:
             f"the purge is not complete, because {cause_of(error)}; "
             "removed text may still be in the database's files, so run it again"
         ) from error
+
+
+@asynccontextmanager
+async def _read_only_store(config: Config) -> AsyncIterator[Store]:
+    """Open the database for a dry run, which must not even migrate its schema."""
+    async with reading_engine(config) as engine:
+        yield Store(engine, config)

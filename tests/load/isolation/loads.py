@@ -1,6 +1,5 @@
 """Large inputs, and a caller who sends them at little cost to itself."""
 
-import asyncio
 import json
 import random
 import tempfile
@@ -96,23 +95,6 @@ class Sender:
         method = self._channel.unary_unary(_path(rpc))
         calls = [method.future(each, metadata=self._metadata, timeout=600) for each in requests]
         return Counter(reason_of(call) if call.exception() else "OK" for call in calls)
-
-    def flood(self, rpc, requests, in_flight):
-        """Keep so many calls in flight until the requests run out, ignoring refusals."""
-
-        async def send():
-            async with grpc.aio.insecure_channel(self._address, _OPTIONS) as channel:
-                method, outcomes = channel.unary_unary(_path(rpc)), Counter()
-
-                async def one_at_a_time():
-                    for request in requests:
-                        call = method(request, metadata=self._metadata, timeout=600)
-                        outcomes[(await call.code()).name] += 1
-
-                await asyncio.gather(*(one_at_a_time() for _ in range(in_flight)))
-                return outcomes
-
-        return asyncio.run(send())
 
 
 def encoded(rpc, **fields):

@@ -1,6 +1,5 @@
 """How a quiet tenant fares beside one that floods a server with default settings."""
 
-import itertools
 import subprocess
 import tempfile
 import time
@@ -8,37 +7,35 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.faults.probes import MIB
-from tests.load import report, seed, targets
+from tests.load import ghz, report, targets
 from tests.load.isolation.bystander import bystander
-from tests.load.isolation.loads import Sender, csv, empty_server, encoded
+from tests.load.isolation.loads import Sender, csv, empty_server
 
 _MOST_TIMES_P99 = 5
 _FLOOD_SECONDS = 10
 # The flood's calls all start together. The measurement begins once they are under way.
-_START_SECONDS = 2
+_START_SECONDS = 3
 
 
-def flooding(rpc, in_flight, **fields):
-    def load(sender, other):
-        end = time.monotonic() + _START_SECONDS + _FLOOD_SECONDS
-        some = [encoded(rpc, conversation_id=f"flood-{n}", **fields) for n in range(1000)]
-        requests = itertools.takewhile(lambda _: time.monotonic() < end, itertools.cycle(some))
+def flooding(callers):
+    def load(server, other):
+        case = ghz.Case(server, "append", callers)
         with ThreadPoolExecutor(1) as pool:
-            started = time.monotonic()
-            flood = pool.submit(sender.flood, rpc, requests, in_flight)
+            flood = pool.submit(ghz.flood, case, _START_SECONDS + _FLOOD_SECONDS + 1)
             time.sleep(_START_SECONDS)
             during = other.during(lambda: time.sleep(_FLOOD_SECONDS))
-            return during, f"{flood.result()['OK'] / (time.monotonic() - started):,.0f}"
+            return during, f"{flood.result():,.0f}"
 
     return load
 
 
-def writing_text(sender, other):
+def writing_text(server, other):
     tables = [csv(MIB, seed) for seed in range(37)]
 
     def write():
-        for table in tables:
-            sender.append("tables", table)
+        with Sender(server.address, server.token) as sender:
+            for table in tables:
+                sender.append("tables", table)
         time.sleep(_START_SECONDS)
 
     return other.during(write), ""
@@ -46,8 +43,8 @@ def writing_text(sender, other):
 
 def bench(run):
     cases = {
-        "3,000 appends in flight": flooding("AppendMessages", 3000, messages=seed.turns()[:2]),
-        "64 appends in flight": flooding("AppendMessages", 64, messages=seed.turns()[:2]),
+        "3,000 appends in flight": flooding(3000),
+        "64 appends in flight": flooding(64),
         "37 MiB of tables": writing_text,
     }
     kinds = "read", "write", "search"
@@ -62,10 +59,10 @@ def bench(run):
             with (
                 empty_server(run, *flags) as server,
                 bystander(server.address, kinds, quiet) as other,
-                Sender(server.address, loud) as sender,
             ):
                 idle = other.idle()
-                during, rate = load(sender, other)
+                server.token = loud
+                during, rate = load(server, other)
         ratios = [during[kind].p99 / idle[kind].p99 for kind in kinds]
         figures = [f"{r:.1f}× ({during[k].p99:.0f} ms)" for r, k in zip(ratios, kinds, strict=True)]
         report.row(name, rate, *figures, report.verdict(max(ratios) <= _MOST_TIMES_P99))

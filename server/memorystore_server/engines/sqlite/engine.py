@@ -80,8 +80,7 @@ class SqliteEngine:
         connection = writer.tables.connection
         if not await writer.run(connect.has_schema, connection, options):
             await writer.write(lambda _: schema.create(connection, options.table_name))
-        if await writer.run(migration.is_due, connection, options.table_name):
-            await writer.write(migration.migrate)
+        await migration.migrate_if_due(writer)
 
         # Reads share the writer's connection, unless WAL mode lets them have their own.
         readers = Readers(None, writer, writer)

@@ -4,6 +4,9 @@ No message is indexed again. The old FTS5 table's pages become those of `search_
 count as shard 0, and the table in which FTS5 kept each message's words becomes `terms`.
 """
 
+import asyncio
+import logging
+
 import apsw
 
 from memorystore_server.engines.sqlite import schema
@@ -13,7 +16,13 @@ from memorystore_server.engines.sqlite.postings import (
     NEXT_PIECE,
     PIECE_TERMS,
 )
+from memorystore_server.engines.sqlite.sessions import WriteSession
 from memorystore_server.engines.sqlite.tables import Tables
+from memorystore_server.errors import StorageUnavailable
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.1
 
 # Version 1 wrote a term as up to eight digits and a space.
 _PIECE_BYTES = PIECE_TERMS * 9
@@ -57,16 +66,35 @@ INSERT INTO {t}_meta VALUES (2);
 """
 
 
-def is_due(connection: apsw.Connection, table_name: str) -> bool:
+async def migrate_if_due(writer: WriteSession) -> None:
+    """Migrate, or wait for another process that is doing so.
+
+    All workers open the file at once, and a large one takes longer to migrate than the busy
+    timeout. So a locked database is no reason to give up here.
+    """
+    while True:
+        try:
+            if await writer.run(_is_due, writer.tables):
+                logger.info("migrating the database to schema version 2")
+                await writer.write(_migrate)
+            return
+        except StorageUnavailable as error:
+            if not isinstance(error.__cause__, apsw.BusyError):
+                raise
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _is_due(tables: Tables) -> bool:
     """Tell whether to migrate. An export only reads, and needs no search index, so it does not."""
+    connection = tables.connection
     is_read_only = connection.readonly("main") or connection.pragma("query_only")
-    return not is_read_only and schema.version_of(connection, table_name) == 1
+    return not is_read_only and schema.version_of(connection, tables.name) == 1
 
 
-def migrate(tables: Tables) -> None:
+def _migrate(tables: Tables) -> None:
     """Migrate, unless another process just has. The caller must be in a write transaction."""
     t = tables.name
-    if not is_due(tables.connection, t):
+    if not _is_due(tables):
         return
     script = _BEFORE + schema.SEARCH_SCRIPT + _AFTER + schema.SETTINGS_SCRIPT
     tables.execute(script.format(t=t, block_bits=BLOCK_BITS, times=ALL_TIMES)).fetchall()

@@ -14,10 +14,12 @@ from memorystore_server.engines.sqlite import (
     migration,
     postings,
     rebuilding,
+    sessions,
     unindexing,
 )
 from memorystore_server.engines.sqlite.postings import State
 from memorystore_server.errors import SetupError, StorageUnavailable
+from tests.support.processes import run_command
 from tests.support.records import create, delete, new_head, purge_all, update
 
 TOP = 2**63 - 1
@@ -303,6 +305,29 @@ async def test_a_migration_that_fails_at_its_end_leaves_version_1_as_it_was(db, 
     assert connection.serialize("main") == before
     async with Store(connection) as store:
         assert await store.found(min(terms), max(terms)) == ["large"]
+
+
+async def test_opening_waits_for_a_lock_that_outlasts_the_busy_timeout(db, monkeypatch):
+    with closing(version_1(db)) as other:
+        other.pragma("journal_mode", "wal")
+        other.execute("BEGIN IMMEDIATE")
+        translate = sessions.translate_error
+
+        def unlock_at_the_first_failure(error):
+            other.execute("ROLLBACK")
+            return translate(error)
+
+        monkeypatch.setattr(sessions, "translate_error", unlock_at_the_first_failure)
+        engine = SqliteEngine(str(db), EngineOptions(busy_timeout_ms=0))
+        await engine.open()
+        await engine.close()
+        assert other.execute("SELECT schema_version FROM memorystore_meta").get == 2
+
+
+def test_a_dry_run_of_purge_does_not_migrate(db):
+    with closing(version_1(db)) as connection:
+        assert "Would remove" in run_command("purge", "--idle=1d", "--dry-run", "--db", db).stdout
+        assert connection.execute("SELECT schema_version FROM memorystore_meta").get == 1
 
 
 async def test_a_migrated_schema_is_like_a_new_one(db):
