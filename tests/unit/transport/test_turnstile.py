@@ -1,8 +1,9 @@
 import asyncio
+import itertools
 import time
 
 from memorystore_server.model.access import Caller
-from memorystore_server.transport.turnstile import Turnstile
+from memorystore_server.transport.turnstile import Turnstile, _Trend
 
 LOUD, QUIET = Caller("loud"), Caller("quiet")
 
@@ -35,3 +36,13 @@ async def test_a_steady_stream_of_calls_builds_no_queue_while_the_loop_has_time(
         await asyncio.sleep(0.001)
     assert turns
     assert sum(not turn.done() for turn in turns) <= 12
+
+
+def test_a_queue_that_grows_slowly_is_behind_and_that_of_a_flood_is_not(monkeypatch):
+    def verdicts(*lengths):
+        seconds, trend = itertools.count(1), _Trend()
+        monkeypatch.setattr(time, "monotonic", lambda: next(seconds))
+        return [trend.is_behind(length) for length in lengths]
+
+    assert verdicts(20, 40, 60, 5, 5) == [False, False, True, True, False]
+    assert not any(verdicts(900, 1900, 3000, 2990, 3000))
