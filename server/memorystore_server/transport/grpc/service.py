@@ -22,7 +22,9 @@ from memorystore_server.transport.failures import CallFailed
 # The handlers take and return bytes; `transport/parsing.py` says why gRPC does not parse them.
 _Context = grpc.aio.ServicerContext[bytes, bytes]
 
-_RECEIVED_AT_ONCE = 4
+# Requests are received in these places: a few for anybody, and then a few for each connection.
+_COMMON_PLACES = 3
+_PLACES_OF_CONNECTION = 2
 # A proxy puts many clients on one connection. An upload that takes longer than this stops counting,
 # so that slow clients do not shut out the others.
 _SLOW_UPLOAD_SECONDS = 1.0
@@ -47,26 +49,39 @@ class _Receiver:
     """
 
     def __init__(self) -> None:
+        self._free_common_places = _COMMON_PLACES
         self._places = WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def receive(self, context: _Context) -> bytes:
-        places = self._places.setdefault(context.peer(), asyncio.Semaphore(_RECEIVED_AT_ONCE))
-        await places.acquire()
-        held = [places]
-
-        def release() -> None:
-            while held:
-                held.pop().release()
-
-        timer = asyncio.get_running_loop().call_later(_SLOW_UPLOAD_SECONDS, release)
-        try:
-            request = await context.read()
-        finally:
-            timer.cancel()
-            release()
+        if self._free_common_places:  # This is the usual case, and it is cheaper.
+            self._free_common_places -= 1
+            try:
+                request = await context.read()
+            finally:
+                self._free_common_places += 1
+        else:
+            request = await self._read_in_place_of_connection(context)
         if not isinstance(request, bytes):
             raise invalid("the call ended without a request")
         return request
+
+    async def _read_in_place_of_connection(self, context: _Context) -> bytes:
+        places = self._places.setdefault(context.peer(), asyncio.Semaphore(_PLACES_OF_CONNECTION))
+        await places.acquire()
+        is_held = True
+
+        def release() -> None:
+            nonlocal is_held
+            if is_held:
+                is_held = False
+                places.release()
+
+        timer = asyncio.get_running_loop().call_later(_SLOW_UPLOAD_SECONDS, release)
+        try:
+            return await context.read()
+        finally:
+            timer.cancel()
+            release()
 
 
 def _unary(
