@@ -9,8 +9,10 @@ from memorystore_server.engines.protocol import Engine, Key
 from memorystore_server.model.clock import Clock
 
 _KEYS_PER_POLL = 500
-# So many watches of a conversation are woken in one pass of the event loop.
-_WAKES_AT_ONCE = 4
+# So many watches of a conversation are woken at once. Before the next ones there is a pause, in
+# which gRPC's threads send the events. Without it, new calls would queue behind those events.
+_WAKES_AT_ONCE = 8
+_PAUSE_SECONDS = 0.001
 
 # The reads that the watches of one round have started, by what they read.
 SharedReads = dict[Hashable, asyncio.Task[Any]]
@@ -69,6 +71,8 @@ class _Audience:
         changes = self.changes
         reads: SharedReads = {}
         for start in range(0, len(due), _WAKES_AT_ONCE):
+            if start:
+                await asyncio.sleep(_PAUSE_SECONDS)
             for listener in due[start : start + _WAKES_AT_ONCE]:
                 listener.changes_seen = changes
                 if (woken := self.asleep.pop(listener, None)) and not woken.done():
