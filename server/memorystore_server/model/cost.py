@@ -12,7 +12,7 @@ SMALL_COST = 512 << 10
 # This much may take a second, and a hundred megabytes.
 HUGE_COST = 16 << 20
 # Whatever so few bytes hold, it is small.
-TINY_BYTES = 2 << 10
+TINY_BYTES = 12 << 10
 
 # The encoding of every part holds one of the first four bytes, as a tag or a length, and every JSON
 # object opens with the fifth. Text and media hold them too, which only makes the estimate higher.
@@ -25,10 +25,10 @@ _COST_OF_COMMA = 16
 def cost_of(chunks: Iterable[bytes], most_counted: float = SMALL_COST) -> int:
     """Estimate the work on some encoded messages, in bytes of plain text that take as long.
 
-    Counting takes time too, so for more than `most_counted` bytes the estimate is their number.
+    Counting takes time too. So for a tiny size, or one above `most_counted`, this is the size.
     """
     chunks = list(chunks)
-    if (size := sum(map(len, chunks))) > most_counted:
+    if not TINY_BYTES < (size := sum(map(len, chunks))) <= most_counted:
         return size
     data = b"".join(chunks)
     marks = size - len(data.translate(None, _MARKS))

@@ -4,12 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from memorystore_server.model.access import Caller
-from memorystore_server.model.cost import SMALL_COST, TINY_BYTES, cost_of
+from memorystore_server.model.cost import SMALL_COST, cost_of
 from memorystore_server.model.validation import check_write_size
 from memorystore_server.store.store import Store
 from memorystore_server.store.turns import Turns
 from memorystore_server.transport.entries import check_entries
 
+# A request of this size takes no more memory than its call does anyway.
+_UNCOUNTED_BYTES = 2 << 10
 # A request in progress is held as bytes, as a parsed message, and twice as rows.
 _COPIES_IN_PROGRESS = 4
 _LARGE_COST = 8 * SMALL_COST
@@ -32,8 +34,8 @@ class Intake:
 
     def holding(self, caller: Caller, rpc: str, data: bytes) -> AbstractAsyncContextManager[None]:
         """Return a context within which the request may be parsed and worked on."""
-        if len(data) <= min(TINY_BYTES, self._store.config.max_write_parts):
-            return nullcontext()  # It takes no more memory than its call does anyway.
+        if len(data) <= min(_UNCOUNTED_BYTES, self._store.config.max_write_parts):
+            return nullcontext()
         return self._holding(caller, rpc, data)
 
     @asynccontextmanager
