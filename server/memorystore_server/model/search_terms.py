@@ -11,7 +11,7 @@ format.
 
 import heapq
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from zlib import crc32
 
@@ -36,12 +36,6 @@ def document_of(head: HeadRecord, row: bytes) -> Document | None:
     tokens = chain.from_iterable(_tokens_of(searchable_text(message)))
     terms = _sorted_terms(head.key.tenant, chain(markers, tokens))
     return Document(terms, message.role, tick_of(message.create_time.seconds))
-
-
-def terms_of(head: HeadRecord, row: bytes) -> Collection[int]:
-    """Return the terms of a stored row. One that cannot be parsed has none."""
-    document = document_of(head, row)
-    return document.terms if document else ()
 
 
 def tick_of(seconds: int) -> int:

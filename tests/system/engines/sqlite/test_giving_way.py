@@ -9,10 +9,10 @@ from memorystore_server import Config
 from memorystore_server.background.expiry import Removed, sweep_idle
 from memorystore_server.engines.sqlite import cleaner, unindexing
 from memorystore_server.model.access import Caller
-from memorystore_server.model.search_terms import terms_of
 from memorystore_server.operations.messages import append_messages
 from memorystore_server.store.removal import purge_and_scrub
 from memorystore_server.store.store import opened_store
+from memorystore_server.store.text_work import TextWork
 from tests.conformance.harness import Served
 
 
@@ -25,7 +25,7 @@ async def test_a_scrub_pauses_only_while_another_connection_writes(
     async with opened_store(config) as purger, opened_store(config) as server:
         old = AppendMessagesRequest(conversation_id="old", messages=[user("a"), user("b")])
         await append_messages(server, Caller(), old)
-        await server.engine.text_index.index_all(terms_of)
+        await server.engine.text_index.index_all(TextWork(server.helpers).terms_of)
         read = purger.engine._readers.small.read
 
         async def read_after_a_write(work, *arguments):
