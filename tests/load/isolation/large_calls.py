@@ -4,6 +4,7 @@ Each case prepares its data, and returns the action to measure.
 """
 
 import itertools
+import os
 import shutil
 import tempfile
 import time
@@ -157,5 +158,6 @@ def bench(run):
 def _server(run):
     with tempfile.TemporaryDirectory(dir=run.data) as directory:
         copy = shutil.copy(stored(run, run.messages), directory)
+        os.sync()  # Or the first cases would share the disk with the writing of this copy.
         with targets.memorystore(copy) as server:
             yield server
