@@ -96,6 +96,7 @@ class Config:
     jwt_issuer: str | None = _setting(None, "The issuer that a JWT must name.")
     jwt_audience: str | None = _setting(None, "The audience that a JWT must name.")
     jwt_tenant_claim: str | None = _setting(None, "The claim that names a JWT's tenant.")
+    jwt_state: bool = _setting(False, "Let end users read and write their conversations' state.")
     allow_anonymous: bool = _setting(False, "Listen beyond loopback without credentials.")
 
     # Summaries

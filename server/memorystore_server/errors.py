@@ -15,6 +15,7 @@ class Reason(StrEnum):
     LIMIT_EXCEEDED = "LIMIT_EXCEEDED"
     REQUEST_ID_REUSED = "REQUEST_ID_REUSED"
     ETAG_MISMATCH = "ETAG_MISMATCH"
+    VERSION_MISMATCH = "VERSION_MISMATCH"
     OWNER_MISMATCH = "OWNER_MISMATCH"
     OWNER_REQUIRED = "OWNER_REQUIRED"
     CONVERSATION_NOT_FOUND = "CONVERSATION_NOT_FOUND"
@@ -26,6 +27,7 @@ class Reason(StrEnum):
     OVERLOADED = "OVERLOADED"
     STORAGE_UNAVAILABLE = "STORAGE_UNAVAILABLE"
     DATA_DAMAGED = "DATA_DAMAGED"
+    ENGINE_LACKS_FEATURE = "ENGINE_LACKS_FEATURE"
 
 
 class StoreError(Exception):
@@ -88,3 +90,11 @@ def invalid(message: str) -> StoreError:
 def too_large(message: str) -> StoreError:
     """Return the error for a request that exceeds a limit on size or count."""
     return StoreError(Reason.LIMIT_EXCEEDED, message)
+
+
+def conversation_not_found() -> StoreError:
+    """Return the error for a write with `must_exist` that finds no conversation."""
+    return StoreError(
+        Reason.CONVERSATION_NOT_FOUND,
+        "conversation_id is unknown or has expired, and must_exist is set",
+    )

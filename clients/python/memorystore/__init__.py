@@ -20,6 +20,7 @@ from memorystore.v1.message_pb2 import (
     ToolCall,
     ToolResult,
 )
+from memorystore.v1.state_pb2 import StateChange, StateEntry
 from memorystore.v1.window_pb2 import ContextWindow, ReasoningFilter, WindowOptions
 
 __all__ = [
@@ -39,6 +40,8 @@ __all__ = [
     "ReasoningFilter",
     "Role",
     "Settings",
+    "StateChange",
+    "StateEntry",
     "ToolCall",
     "ToolResult",
     "WindowOptions",

@@ -45,6 +45,8 @@ class Features:
 def _needed_by(request: Message) -> Iterator[str]:
     if getattr(request, "keep_system_messages", False):
         yield "keep_system_messages"
+    if getattr(request, "state_changes", None) or getattr(request, "with_state", False):
+        yield "state"
     options = getattr(request, "window_options", None)
     if options is not None and options.provider:
         yield "window_provider"

@@ -16,6 +16,7 @@ from memorystore._text import well_formed
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.conversation_pb2 import Conversation, Settings
 from memorystore.v1.message_pb2 import ChatMessage, Role
+from memorystore.v1.state_pb2 import StateChange, StateEntry
 from memorystore.v1.window_pb2 import ReasoningFilter, WindowOptions
 
 # The server's ceiling for a window, which is within the client's receive limit. The server's own
@@ -44,13 +45,15 @@ class Operations:
         settings: Settings | None = None,
         must_exist: bool = False,
         keep_system_messages: bool = False,
+        state_changes: Iterable[StateChange] = (),
         window_options: WindowOptions | None = None,
         expected_etag: str | None = None,
         request_id: str = "",
     ) -> Call[api.AppendMessagesResponse]:
         """Add messages to the log. With `window_options`, the response holds the new window.
 
-        `settings` are used only if this write creates the conversation.
+        `settings` are used only if this write creates the conversation. `state_changes` are made in
+        the same commit.
 
         A system message replaces the one before it. With `keep_system_messages`, only one that
         opens the conversation fills the slot, and the others stay in the log as developer messages.
@@ -62,6 +65,7 @@ class Operations:
             settings=settings,
             must_exist=must_exist,
             keep_system_messages=keep_system_messages,
+            state_changes=state_changes,
             window_options=window_options,
             expected_etag=expected_etag,
             request_id=request_id or _new_request_id(),
@@ -158,13 +162,14 @@ class Operations:
         after_sequence: int | None = None,
         owner: str = "",
         keep_system_messages: bool = False,
+        state_changes: Iterable[StateChange] = (),
         expected_etag: str | None = None,
         request_id: str = "",
     ) -> Call[api.ReplaceMessagesResponse]:
         """Replace the messages that follow `after_sequence`.
 
         Without `after_sequence`, this replaces the whole log, the system message and the summary.
-        `keep_system_messages` is as for `append_messages`.
+        `keep_system_messages` and `state_changes` are as for `append_messages`.
         """
         request = api.ReplaceMessagesRequest(
             conversation_id=conversation_id,
@@ -172,6 +177,7 @@ class Operations:
             after_sequence=after_sequence,
             owner=owner,
             keep_system_messages=keep_system_messages,
+            state_changes=state_changes,
             expected_etag=expected_etag,
             request_id=request_id or _new_request_id(),
         )
@@ -239,6 +245,66 @@ class Operations:
         return Call(request, "conversation")
 
     @unary
+    def update_state(
+        self,
+        conversation_id: str,
+        changes: Iterable[StateChange],
+        *,
+        owner: str = "",
+        must_exist: bool = False,
+        expected_etag: str | None = None,
+        request_id: str = "",
+    ) -> Call[api.UpdateStateResponse]:
+        """Change a conversation's state, as in `[StateChange(key="step", value=b"3")]`.
+
+        If a change's `expected_version` is not its key's, this raises `AbortedError`, and no change
+        is made.
+        """
+        request = api.UpdateStateRequest(
+            conversation_id=conversation_id,
+            changes=changes,
+            owner=owner,
+            must_exist=must_exist,
+            expected_etag=expected_etag,
+            request_id=request_id or _new_request_id(),
+        )
+        return Call(request)
+
+    @unary
+    def get_state(self, conversation_id: str, keys: Iterable[str]) -> Call[api.GetStateResponse]:
+        """Read the entries of those keys that exist, all as they were at one moment.
+
+        If they hold more than 3 MiB, `remaining_keys` names those that are left to ask for.
+        """
+        if isinstance(keys, str):
+            raise TypeError("keys takes a list of keys, not one string")
+        return Call(api.GetStateRequest(conversation_id=conversation_id, keys=keys))
+
+    @paged
+    def list_state(
+        self,
+        conversation_id: str,
+        *,
+        prefix: str = "",
+        after_key: str = "",
+        descending: bool = False,
+        keys_only: bool = False,
+        page_size: int = 0,
+        page_token: str = "",
+    ) -> Listing[api.ListStateResponse, StateEntry]:
+        """Iterate over a conversation's state, in the order of its keys as bytes."""
+        request = api.ListStateRequest(
+            conversation_id=conversation_id,
+            prefix=prefix,
+            after_key=after_key,
+            descending=descending,
+            keys_only=keys_only,
+            page_size=page_size,
+            page_token=page_token,
+        )
+        return Listing(request, lambda page: page.entries)
+
+    @unary
     def get_conversation(self, conversation_id: str) -> Call[Conversation]:
         """Read a conversation's details, without its messages. An unknown id has an empty etag."""
         return Call(api.GetConversationRequest(conversation_id=conversation_id), "conversation")
@@ -293,6 +359,7 @@ class Operations:
         *,
         source_conversation_id: str,
         through_sequence: int | None = None,
+        with_state: bool = False,
         request_id: str = "",
     ) -> Call[Conversation]:
         """Create `conversation_id` as a copy of the source, whole or up to a sequence."""
@@ -300,6 +367,7 @@ class Operations:
             conversation_id=conversation_id,
             source_conversation_id=source_conversation_id,
             through_sequence=through_sequence,
+            with_state=with_state,
             request_id=request_id or _new_request_id(),
         )
         return Call(request, "conversation")

@@ -27,7 +27,7 @@ class InvalidArgumentError(MemoryStoreError):
 
 
 class AbortedError(MemoryStoreError):
-    """ETAG_MISMATCH: the conversation changed. Read it again and decide anew."""
+    """ETAG_MISMATCH or VERSION_MISMATCH: what you read has changed. Read it again and decide anew."""
 
 
 class FailedPreconditionError(MemoryStoreError):
@@ -59,7 +59,7 @@ class DataLossError(MemoryStoreError):
 
 
 class UnimplementedError(MemoryStoreError):
-    """The server is too old for the call: SERVER_LACKS_FEATURE, or no reason for an unknown RPC."""
+    """SERVER_LACKS_FEATURE, ENGINE_LACKS_FEATURE, or no reason for an RPC that is unknown."""
 
 
 class UnavailableError(MemoryStoreError):

@@ -1,8 +1,9 @@
-"""The commands `list`, `show`, `tail`, `search`, `delete` and `erase`.
+"""The commands `list`, `show`, `state`, `tail`, `search`, `delete` and `erase`.
 
 They call a running server through the Python client, so its access rules apply to them.
 """
 
+import sys
 from contextlib import suppress
 from itertools import islice
 
@@ -15,6 +16,7 @@ from memorystore_server.cli.remote import as_dict, echo_json, remote_command
 from memorystore_server.cli.transcript import block, message_block, printable, role_of, time_of
 
 _ROLES = ["user", "assistant", "tool", "developer"]
+_PREVIEW_BYTES = 200
 _owner_option = click.option("--owner", default="", help="Only this owner's conversations.")
 _limit_option = click.option(
     "--limit", type=click.IntRange(0), default=50, show_default=True, help="The most; 0 for all."
@@ -71,6 +73,45 @@ def show(client: Client, conversation_id: str, as_json: bool) -> None:
             echo_json({"message": as_dict(message), "in_window": message.sequence in in_window})
         else:
             click.echo(message_block(message, "* " if message.sequence in in_window else "  "))
+
+
+@remote_command("state")
+@click.argument("conversation_id")
+@click.argument("key", required=False)
+@click.option("--prefix", default="", help="Only keys that begin with this.")
+@_limit_option
+def state(
+    client: Client, conversation_id: str, key: str | None, prefix: str, limit: int, as_json: bool
+) -> None:
+    """List a conversation's state, with the start of each value, or print the value of KEY.
+
+    A value is written as it is to a file or a pipe, and escaped for a terminal.
+    """
+    _require_existing(client.get_conversation(conversation_id))
+    if key is not None:
+        _print_value(client, conversation_id, key, as_json)
+        return
+    for number, entry in enumerate(client.list_state(conversation_id, prefix=prefix)):
+        if limit and number == limit:
+            click.echo("There are more entries; see --limit and --prefix.", err=True)
+            return
+        if as_json:
+            echo_json(entry)
+        else:
+            heading = f"{entry.key}  {counted(len(entry.value), 'byte')}  {time_of(entry.update_time)}"
+            start = entry.value[:_PREVIEW_BYTES].decode(errors="backslashreplace")
+            click.echo(block(heading, printable(start) + "…" * (len(entry.value) > _PREVIEW_BYTES)))
+
+
+def _print_value(client: Client, conversation_id: str, key: str, as_json: bool) -> None:
+    if not (entries := client.get_state(conversation_id, [key]).entries):
+        raise click.ClickException(f"there is no key {printable(key)}")
+    if as_json:
+        echo_json(entries[0])
+    elif sys.stdout.isatty():
+        click.echo(block(key, entries[0].value.decode(errors="backslashreplace")))
+    else:
+        click.echo(entries[0].value, nl=False)
 
 
 @remote_command("tail")
@@ -176,7 +217,7 @@ def erase(client: Client, owner: str, yes: bool, as_json: bool) -> None:
         click.echo(f"Erased {counted(count, 'conversation')}.")
 
 
-COMMANDS = [list_conversations, show, tail, search, delete, erase]
+COMMANDS = [list_conversations, show, state, tail, search, delete, erase]
 
 
 def _require_existing(conversation: Conversation) -> Conversation:

@@ -1,7 +1,15 @@
-"""The check of the stored schema version that every engine but SQLite's makes when it opens."""
+"""The check of the stored schema version that every engine but SQLite's makes when it opens.
+
+Version 2 adds state to version 1, and changes nothing that was there. So an engine that may not
+upgrade its schema still serves everything else.
+"""
+
+import logging
 
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.errors import SetupError
+
+logger = logging.getLogger(__name__)
 
 
 def has_usable_schema(found: int | None, current: int, options: EngineOptions) -> bool:
@@ -22,3 +30,10 @@ def has_usable_schema(found: int | None, current: int, options: EngineOptions) -
             f"this one reads version {current}, so upgrade it"
         )
     return found is not None
+
+
+def warn_of_forbidden_upgrade() -> None:
+    logger.warning(
+        "state is unavailable, because the database user may not upgrade the schema; "
+        "start the server once as a user who may"
+    )

@@ -29,6 +29,8 @@ def size_of(change: Change) -> int:
     size = len(change.slots or b"") + (len(change.after.data) if change.after else 0)
     for _, data in (*change.edited, *change.added):
         size += len(data)
+    for record in change.written_state:
+        size += record.size
     return size
 
 

@@ -2,6 +2,7 @@
 
 An engine knows no rule of the API. For each conversation it keeps a head, slots, a log of rows
 and receipts, all as bytes that it does not look into, and it changes them by compare-and-set.
+With a `StateStore`, it also keeps each conversation's state.
 
 Times are microseconds since the Unix epoch and come from the server, not the engine's clock.
 Tenants, ids and owners are up to 512 bytes of any text, NUL included, compared byte for byte.
@@ -91,6 +92,22 @@ class Receipt(NamedTuple):
     time: int
 
 
+class StateRecord(NamedTuple):
+    """One entry of a conversation's state. Like a row, it belongs to a log."""
+
+    # 1 to 1,024 bytes of any kind, unique within the log. Records are ordered by these bytes.
+    name: bytes
+    # Up to 64 bytes, which are returned even when the value is not.
+    tag: bytes
+    # It may be empty, or as large as a write.
+    value: bytes
+
+    @property
+    def size(self) -> int:
+        """What the record counts for against `max_bytes`."""
+        return len(self.name) + len(self.value)
+
+
 @dataclass(slots=True)
 class Change:
     """Everything that one commit does to one conversation. It is applied atomically."""
@@ -113,6 +130,24 @@ class Change:
     # New rows of `after.log`, ascending, above every sequence that the log has had.
     added: Sequence[Row] = ()
     receipts: Sequence[Receipt] = ()
+
+    # An engine without a `StateStore` ignores the fields below.
+    # Records of `after.log` to remove, as ranges of names (first, last) that include both ends.
+    # They may overlap, and hold 20,000 records in all. Large values may be left to `purge`.
+    removed_state: Sequence[tuple[bytes, bytes]] = ()
+    # Records of `after.log` to insert or replace, after those removals. Their names differ.
+    written_state: Sequence[StateRecord] = ()
+    # If set, `before.log` has ended, and all its records are dead. There may be any number, so the
+    # commit records that durably for `purge`, or removes them if that is cheap.
+    discards_state: bool = False
+
+    @property
+    def touches_state(self) -> bool:
+        return bool(self.written_state or self.removed_state or self.discards_state)
+
+    def cleared_state(self) -> list[tuple[bytes, bytes]]:
+        """Return the ranges to empty first, for an engine that replaces a record by inserting."""
+        return [*self.removed_state, *((each.name, each.name) for each in self.written_state)]
 
 
 class Position(NamedTuple):
@@ -221,6 +256,55 @@ class BoundedIndex(Protocol):
 
         Return those that are live and wanted. Stop sooner once they hold about a MiB.
         """
+
+
+class StateSpan(NamedTuple):
+    """The records with `start <= name < stop`, in ascending or descending order of names.
+
+    As with a `Span`, records are taken until there are `limit` of them, or their sizes together
+    have reached `max_bytes`, or none is left. `start` may be empty, or lie above `stop`.
+    """
+
+    start: bytes
+    stop: bytes
+    limit: int
+    max_bytes: int
+    descending: bool = False
+    # If False, each record is returned with an empty value, at a cost that ignores the real one.
+    with_values: bool = True
+
+    def beyond(self, name: bytes) -> Self:
+        """Return what is left of the span after a name, in the span's direction."""
+        if self.descending:
+            return self._replace(stop=min(self.stop, name))
+        return self._replace(start=max(self.start, name + b"\0"))
+
+
+class StateReading(NamedTuple):
+    """A head and some records of its log, as they were at one moment."""
+
+    head: HeadRecord | None
+    records: list[StateRecord]
+
+
+class StateStore(Protocol):
+    """Optional reads of state, which an engine offers as its attribute `state_store`.
+
+    An engine that has one must apply the fields of a `Change` that concern state, in the same
+    atomic step as the rest. Like `Engine.read`, each method sees every commit that was acknowledged
+    before the call, and its cost follows the records returned, not the number that are stored.
+    """
+
+    async def get(
+        self, key: Key, names: Sequence[bytes], max_bytes: int, *, with_values: bool = True
+    ) -> StateReading:
+        """Return the records of up to 10,000 different names, in that order, omitting absent ones.
+
+        Stop once their sizes together have reached `max_bytes`.
+        """
+
+    async def scan(self, key: Key, span: StateSpan) -> StateReading:
+        """Return the records of a span, in the span's order."""
 
 
 @dataclass(frozen=True)

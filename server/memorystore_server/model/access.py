@@ -21,6 +21,14 @@ class Caller(NamedTuple):
     # The JWT's subject, or None for a service.
     user: str | None = None
     read_only: bool = False
+    # An agent trusts its state, so an end user reaches it only if the operator allows that.
+    reaches_state: bool = True
+
+    def check_may_reach_state(self) -> None:
+        if not self.reaches_state:
+            raise StoreError(
+                Reason.NOT_ALLOWED, "a token reaches state only on a server with --jwt-state"
+            )
 
     def check_may_write(self) -> None:
         if self.read_only:

@@ -51,7 +51,7 @@ class Head:
         # The sequence of the oldest stored message or, if the log is empty, of the next message.
         self.floor = record.floor
         self.owner = record.owner
-        # When messages were last added. Callers know it as `last_message_time`.
+        # When messages or state were last written. Callers know it as `last_message_time`.
         self.active_time = record.active_time
         self.data = data = data_of(record)
         self.policy = (

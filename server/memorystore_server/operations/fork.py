@@ -6,10 +6,12 @@ order of the steps keeps its text from surviving that, even if this server crash
 1. Commit a hidden head for the fork, with the owner and the origin but no text.
 2. Read the source. If it is still there, an erasure has yet to remove it. The erasure will then
    look for forks of what it removed, and will find the head of step 1.
-3. Copy the log in small commits, and reveal the fork in the last one, which stores the receipt.
+3. Copy the log, and the state if it is wanted, in small commits. Reveal the fork in the last one,
+   which stores the receipt.
 
 The fork is the source as it was in step 2. Appends to the source do not disturb the copy, and nor
-do trims of what has been copied. After any other change to its log, the fork starts again.
+do trims of what has been copied. After any other change to its log, or to state that is being
+copied, the fork starts again.
 """
 
 import asyncio
@@ -28,6 +30,7 @@ from memorystore_server.model.validation import check_at_least
 from memorystore_server.operations.guarded_write import GuardedWrite
 from memorystore_server.store.draft import Draft
 from memorystore_server.store.log_reader import LogReader, Stale, check_rows
+from memorystore_server.store.state_reader import StateReader, state_store_of, whole_state
 from memorystore_server.store.store import Store
 from memorystore_server.store.unfinished_fork import (
     COMMIT_BYTES,
@@ -74,6 +77,10 @@ class _Fork:
         self._through = MAX_SEQUENCE
         if request.HasField("through_sequence"):
             self._through = min(request.through_sequence, MAX_SEQUENCE)
+        self._with_state = request.with_state
+        if request.with_state:
+            caller.check_may_reach_state()
+            state_store_of(store.engine)
         self.key = self._write.key
         self.response = api.ForkConversationResponse()
 
@@ -100,7 +107,8 @@ class _Fork:
             raise StoreError(
                 Reason.CONVERSATION_NOT_FOUND, "source_conversation_id is unknown or has expired"
             )
-        return source, _is_within(span, rows, slots)
+        has_state = self._with_state and source.data.state_revision
+        return source, not has_state and _is_within(span, rows, slots)
 
     async def _make(self, source: Head, holds_source: bool) -> None:
         fork, is_finished = UnfinishedFork(self._store, self.key), False
@@ -121,6 +129,10 @@ class _Fork:
             raise Stale
         check_rows(source, span, rows)
         slots = self._slots_to_copy(source, stored_slots)
+        if self._with_state:
+            state = StateReader(engine, source).pages(whole_state(COMMIT_ROWS, COMMIT_BYTES))
+            async for records in state:
+                await fork.add_state(records)
         if not _is_within(span, rows, stored_slots):
             pages, rows = LogReader(engine, source).pages(span, first=rows), []
             async for page in pages:

@@ -6,7 +6,7 @@ from functools import partial
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore.v1.conversation_pb2 import OVERFLOW_TRIM
 from memorystore.v1.message_pb2 import ROLE_SYSTEM
-from memorystore_server.errors import Reason, StoreError, invalid
+from memorystore_server.errors import Reason, StoreError, conversation_not_found, invalid
 from memorystore_server.model.access import Caller
 from memorystore_server.model.admission import Admitted, same_content
 from memorystore_server.model.cost import is_small
@@ -16,8 +16,10 @@ from memorystore_server.model.validation import check_at_least, check_message_co
 from memorystore_server.operations import windows
 from memorystore_server.operations.admitting import admit_request
 from memorystore_server.operations.guarded_write import GuardedWrite
+from memorystore_server.operations.state_write import StateWrite
 from memorystore_server.operations.write_notes import notes_on_edit, notes_on_write
 from memorystore_server.store.draft import Draft
+from memorystore_server.store.state_edits import StatePlan
 from memorystore_server.store.store import Store
 from memorystore_server.store.trim import trim
 from memorystore_server.store.views import run_on_view
@@ -36,24 +38,27 @@ async def append_messages(
     owner = caller.owner(request.owner)
     if request.HasField("settings"):
         check_settings(request.settings, store.config)
+    state = await _admit_state(store, caller, request) if request.state_changes else None
     messages = await admit_request(store, caller, request, write.size)
 
-    async def apply(draft: Draft) -> Outcome | None:
+    async def apply(draft: Draft) -> Outcome:
+        if request.must_exist and not draft.live:
+            raise conversation_not_found()
+        plan = await state.plan(draft) if state else None
         if draft.live:
             draft.claim(owner)
-        elif request.must_exist:
-            raise StoreError(
-                Reason.CONVERSATION_NOT_FOUND,
-                "conversation_id is unknown or has expired, and must_exist is set",
-            )
-        elif messages:
+        elif messages or plan:
             draft.create(owner)
             draft.set_settings(request.settings)
-        return await _add(draft, messages, request.keep_system_messages)
+        return await _add(draft, messages, request.keep_system_messages, plan)
 
     response = api.AppendMessagesResponse()
-    outcome = await write.run(apply, None if options else response.conversation, shares_commit=True)
-    _report(response, outcome, messages, request.keep_system_messages)
+    outcome = await write.run(
+        apply,
+        None if options else response.conversation,
+        shares_commit=state is None or state.may_share_commit,
+    )
+    _report(response, outcome, messages, request.keep_system_messages, state)
     if options:
         return partial(
             run_on_view, store, caller, windows.with_window, write.key, options, response
@@ -67,9 +72,11 @@ async def replace_messages(
     write = GuardedWrite(store, caller, request)
     owner = caller.owner(request.owner)
     check_at_least("after_sequence", request.after_sequence, 0)
+    state = await _admit_state(store, caller, request) if request.state_changes else None
     messages = await admit_request(store, caller, request, write.size)
 
-    async def apply(draft: Draft) -> Outcome | None:
+    async def apply(draft: Draft) -> Outcome:
+        plan = await state.plan(draft) if state else None
         if draft.live:
             draft.claim(owner)
             if messages and request.after_sequence < draft.head.floor - 1:
@@ -80,13 +87,13 @@ async def replace_messages(
             await draft.drop_after(request.after_sequence)
             if not request.HasField("after_sequence"):
                 await draft.drop_system_message()
-        elif messages:
+        elif messages or plan:
             draft.create(owner)
-        return await _add(draft, messages, request.keep_system_messages)
+        return await _add(draft, messages, request.keep_system_messages, plan)
 
     response = api.ReplaceMessagesResponse()
     outcome = await write.run(apply, response.conversation)
-    _report(response, outcome, messages, request.keep_system_messages)
+    _report(response, outcome, messages, request.keep_system_messages, state)
     return response
 
 
@@ -187,18 +194,29 @@ async def _remove(draft: Draft, request: api.RemoveMessagesRequest) -> int:
     return 0
 
 
+async def _admit_state(
+    store: Store, caller: Caller, request: api.AppendMessagesRequest | api.ReplaceMessagesRequest
+) -> StateWrite:
+    state = await StateWrite.admit(store, caller, "state_changes", request.state_changes)
+    # Admitting the messages looks at the whole request, and need not copy the values again.
+    request.ClearField("state_changes")
+    return state
+
+
 async def _add(
-    draft: Draft, messages: list[Admitted], keeps_system_messages: bool
-) -> Outcome | None:
+    draft: Draft, messages: list[Admitted], keeps_system_messages: bool, plan: StatePlan | None
+) -> Outcome:
+    outcome = Outcome(state_stamp=draft.follow_plan(plan)) if plan else Outcome()
     if not messages:
-        return None
+        return outcome
     if keeps_system_messages:
         opening = messages[:1] if await draft.is_blank() else []
         messages = opening + [each.as_developer_message() for each in messages[len(opening) :]]
     sequences = await draft.append(messages)
     if draft.head.policy.overflow == OVERFLOW_TRIM:
         await trim(draft)
-    return Outcome(first_sequence=sequences.start, added_count=len(sequences))
+    outcome.first_sequence, outcome.added_count = sequences.start, len(sequences)
+    return outcome
 
 
 def _report(
@@ -206,7 +224,10 @@ def _report(
     outcome: Outcome,
     messages: list[Admitted],
     keeps_system_messages: bool,
+    state: StateWrite | None,
 ) -> None:
+    if state:
+        response.state_versions.extend(state.versions(outcome))
     sequences = range(outcome.first_sequence, outcome.first_sequence + outcome.added_count)
     response.sequences.extend(sequences)
     if notes := notes_on_write(messages, sequences, keeps_system_messages):

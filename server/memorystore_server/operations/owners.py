@@ -11,22 +11,26 @@ from memorystore_server.model.access import Caller
 from memorystore_server.model.head import describe
 from memorystore_server.operations.pages import (
     MAX_PAGE_SIZE,
+    PAGE_BYTES,
+    fill_entries,
     fill_page,
     fill_slots,
     stream_page_bytes,
 )
 from memorystore_server.store.allowance import memory_of_response
 from memorystore_server.store.removal import heads_oldest_first
+from memorystore_server.store.state_reader import is_cut_short, state_store_of, whole_state
 from memorystore_server.store.store import Store
 from memorystore_server.store.views import View, run_on_view
 
 
 class _Page(NamedTuple):
-    """An encoded response, which is empty if the conversation has gone."""
+    """An encoded response, which is empty if there turned out to be nothing to send."""
 
     data: bytes
-    # The sequence after which the next page starts, or None if this page is the last.
-    continues_after: int | None
+    # Where the next page starts, or None if this page is the last. A conversation's messages come
+    # first, and continue after a sequence. Its state follows, and continues at a name.
+    continues_at: int | bytes | None
 
 
 async def export_owner(
@@ -47,17 +51,20 @@ async def _pages_of(
     store: Store, caller: Caller, key: Key, log_id: bytes
 ) -> AsyncGenerator[bytes, None]:
     """Yield one conversation in pages, and stop early if it is deleted or expires meanwhile."""
-    after: int | None = None
+    place: int | bytes | None = None
     while True:
         size = stream_page_bytes(store, caller)
-        read = partial(run_on_view, store, caller, _read_page, key, log_id, after, size)
+        if isinstance(place, bytes):
+            read = partial(_read_state_page, store, caller, key, log_id, place, size)
+        else:
+            read = partial(run_on_view, store, caller, _read_page, key, log_id, place, size)
         page = await store.stream_memory.take_for(caller, read, _memory_of)
         try:
             if page.data:
                 yield page.data
         finally:
             store.stream_memory.give_back(caller, _memory_of(page))
-        if (after := page.continues_after) is None:
+        if (place := page.continues_at) is None:
             return
         del page
 
@@ -80,4 +87,23 @@ async def _read_page(view: View, key: Key, log_id: bytes, after: int | None, siz
     fill_slots(page, slots)
     taken = fill_page(page, rows, may_be_empty=bool(slots))
     last = rows[taken - 1][0] if taken else span.after
-    return _Page(page.SerializeToString(), last if last < head.data.last_sequence else None)
+    if last < head.data.last_sequence:
+        return _Page(page.SerializeToString(), last)
+    has_state = head.data.state_revision and view.caller.reaches_state
+    return _Page(page.SerializeToString(), b"" if has_state else None)
+
+
+async def _read_state_page(
+    store: Store, caller: Caller, key: Key, log_id: bytes, start: bytes, size: int
+) -> _Page:
+    span = whole_state(MAX_PAGE_SIZE, size)._replace(start=start)
+    record, records = await state_store_of(store.engine).scan(key, span)
+    is_same_log = record is not None and record.log == log_id
+    if not (is_same_log and records and (head := store.visible_head(caller, record))):
+        return _Page(b"", None)
+    page = api.ExportOwnerResponse()
+    describe(page.conversation, key, head, store.defaults)
+    taken = await fill_entries(page.state, records, PAGE_BYTES - page.ByteSize())
+    has_more = taken < len(records) or is_cut_short(span, records)
+    following = span.beyond(records[taken - 1].name).start if has_more else None
+    return _Page(page.SerializeToString(), following)

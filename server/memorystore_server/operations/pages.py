@@ -1,15 +1,20 @@
 """What all paged and streamed responses share: their size limits, and page tokens."""
 
+import asyncio
 import base64
 import struct
 import zlib
 from typing import Any
 
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+
 from memorystore.v1 import memory_store_pb2 as api
-from memorystore_server.engines.protocol import Row
-from memorystore_server.errors import invalid
+from memorystore.v1.state_pb2 import StateEntry
+from memorystore_server.engines.protocol import Row, StateRecord
+from memorystore_server.errors import StoreError, invalid
 from memorystore_server.model.access import Caller
 from memorystore_server.model.rows import HEADER_BYTES
+from memorystore_server.model.state import fill_entry
 from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.model.validation import check_at_least
 from memorystore_server.store.store import Store
@@ -22,6 +27,10 @@ DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
 # The page token is added last, so this much of a page is kept free for it.
 _TOKEN_BYTES = 256
+# What an entry of state takes in a response beside its key and its value, at most.
+_ENTRY_BYTES = 48
+# Other calls get to run after this many entries have been added to a page.
+_SLICE_ENTRIES = 256
 
 MessagePage = api.ListMessagesResponse | api.WatchConversationResponse | api.ExportOwnerResponse
 
@@ -64,6 +73,23 @@ def fill_page(page: MessagePage, rows: list[Row], *, may_be_empty: bool = False)
     return len(rows)
 
 
+async def fill_entries(
+    entries: RepeatedCompositeFieldContainer[StateEntry], records: list[StateRecord], room: int
+) -> int:
+    """Add as many of the records as fit into `room` bytes, and return how many that was.
+
+    The first is added even if it is too large, or paging could never get past it.
+    """
+    for taken, record in enumerate(records):
+        room -= record.size + _ENTRY_BYTES
+        if room < 0 and taken:
+            return taken
+        if taken % _SLICE_ENTRIES == _SLICE_ENTRIES - 1:
+            await asyncio.sleep(0)
+        fill_entry(entries.add(), record)
+    return len(records)
+
+
 class PageTokens:
     """Turns a cursor into a page token and back.
 
@@ -80,20 +106,33 @@ class PageTokens:
         self._seed = zlib.crc32(ascii((layout, scope)).encode())
 
     def make(self, *cursor: object) -> str:
-        data = self._layout.pack(*cursor)
-        return base64.urlsafe_b64encode(data + self._checksum(data)).decode()
+        return self.wrap(self._layout.pack(*cursor))
 
     def read(self, token: str) -> tuple[Any, ...]:
+        data = self.unwrap(token)
+        if len(data) != self._layout.size:
+            raise _foreign_token()
+        return self._layout.unpack(data)
+
+    def wrap(self, cursor: bytes) -> str:
+        """Like `make`, for a cursor of any length, which has no layout."""
+        return base64.urlsafe_b64encode(cursor + self._checksum(cursor)).decode()
+
+    def unwrap(self, token: str) -> bytes:
         try:
             data = base64.urlsafe_b64decode(token)
-            if data[-4:] == self._checksum(data[:-4]):
-                return self._layout.unpack(data[:-4])
-        except (ValueError, struct.error):
-            pass
-        raise invalid(
-            "page_token does not belong to this request; "
-            "pass next_page_token as it came, and leave the other fields unchanged"
-        )
+        except ValueError:
+            raise _foreign_token() from None
+        if data[-4:] != self._checksum(data[:-4]):
+            raise _foreign_token()
+        return data[:-4]
 
     def _checksum(self, data: bytes) -> bytes:
         return zlib.crc32(data, self._seed).to_bytes(4)
+
+
+def _foreign_token() -> StoreError:
+    return invalid(
+        "page_token does not belong to this request; "
+        "pass next_page_token as it came, and leave the other fields unchanged"
+    )

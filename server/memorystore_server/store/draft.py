@@ -4,6 +4,7 @@ import asyncio
 import random
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import NamedTuple
 
 from memorystore.v1.conversation_pb2 import Settings, Summary
 from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
@@ -26,6 +27,8 @@ from memorystore_server.model.rows import STARTS_TURN, Entry, entries_of
 from memorystore_server.model.slots import parse_slots
 from memorystore_server.model.storage_pb2 import HeadData, PackedSlots
 from memorystore_server.store.log_reader import LogReader, Stale
+from memorystore_server.store.state_edits import StateEdits, StatePlan
+from memorystore_server.store.state_reader import StateReader, state_store_of
 
 # When a trim or a deletion removes more rows than this, the commit only marks them as dead, and a
 # background purge deletes them. So no commit takes long.
@@ -36,6 +39,13 @@ _SLICE_BYTES = 256 << 10
 # A program that embeds the server may call `random.seed`, and ids would then repeat from run to
 # run. So they come from a generator of their own.
 _random_bits = random.Random().getrandbits
+
+
+class _DraftState(NamedTuple):
+    """The state of a draft: what is stored, if the conversation is, and the edits to that."""
+
+    stored: StateReader | None
+    edits: StateEdits
 
 
 class Draft:
@@ -76,6 +86,8 @@ class Draft:
         self._edited: list[Row] = []
         # Ranges of sequences to delete, each with both ends included.
         self._erased: list[tuple[int, int]] = []
+        # Most writes leave state alone, so this is made on first use.
+        self._state: _DraftState | None = None
 
     @property
     def live(self) -> Head | None:
@@ -376,6 +388,36 @@ class Draft:
                 self.head.data.turn_start = entry.sequence
                 return
 
+    # The state
+
+    @property
+    def stored_state(self) -> StateReader | None:
+        """The state as it is stored, or None if the conversation is not."""
+        return self._opened_state().stored
+
+    def plan_state(self) -> StatePlan:
+        """Start a plan for one write's changes. Nothing changes until `follow_plan` is called."""
+        stored, edits = self._opened_state()
+        return StatePlan(stored, edits, self.now)
+
+    def follow_plan(self, plan: StatePlan) -> bytes:
+        """Make the changes of a plan, and return the stamp of the versions that it gives."""
+        self.edit_state(plan.edits)
+        self.head.active_time = max(self.head.active_time, self.now)
+        return plan.stamp
+
+    def edit_state(self, edits: StateEdits) -> None:
+        if edits.records:
+            self._opened_state().edits.extend(edits)
+            self.head.data.state_revision = _random_bits(64) | 1
+            self.mark_changed()
+
+    def _opened_state(self) -> _DraftState:
+        if self._state is None:
+            stored = StateReader(self._engine, self._head) if self._head else None
+            self._state = _DraftState(stored, StateEdits())
+        return self._state
+
     # The result
 
     def change(self) -> Change | None:
@@ -392,6 +434,10 @@ class Draft:
             change.added = self._added_from(after.floor)
             change.edited = self._edited
             change.slots = None if self._slots is None else self._slots.SerializeToString()
+            if self._state:
+                edits = self._state.edits
+                change.removed_state = edits.removed
+                change.written_state = [record for record in edits.records.values() if record]
         if before and (not after or after.log != before.log or after.floor != before.floor):
             # Old rows have died: all of them if the conversation was deleted or created anew, and
             # otherwise those below the new floor.
@@ -400,6 +446,10 @@ class Draft:
             dead_through = old.last_sequence if old.epoch else MAX_SEQUENCE
             if after and after.log == before.log:
                 dead_through = min(dead_through, after.floor - 1)
+            elif old.state_revision or not old.epoch:
+                if old.state_revision:
+                    state_store_of(self._engine)  # An engine without one would leave it behind.
+                change.discards_state = True
             if dead_through - before.floor >= _MOST_ROWS_ERASED:
                 change.discarded_through = dead_through
             elif dead_through >= before.floor:

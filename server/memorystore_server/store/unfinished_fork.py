@@ -11,16 +11,21 @@ origin. If the server crashes, a sweep removes it once its deadline has passed.
 
 import asyncio
 import logging
+from typing import TypeVar
 
-from memorystore_server.engines.protocol import Key, Row
+from memorystore_server.engines.protocol import Key, Row, StateRecord
 from memorystore_server.model.clock import SECOND, set_time
 from memorystore_server.model.head import Head, data_of
 from memorystore_server.model.rows import entries_of, size_of
+from memorystore_server.model.state import new_stamp, restamped
 from memorystore_server.model.storage_pb2 import PackedSlots
 from memorystore_server.store.draft import Draft
+from memorystore_server.store.state_edits import StateEdits
 from memorystore_server.store.store import Store
 
 logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 # A commit adds about this much to the log, or else a single row that is larger.
 COMMIT_ROWS = 256
@@ -67,12 +72,21 @@ class UnfinishedFork:
 
     async def add(self, rows: list[Row]) -> None:
         """Commit the rows that one read has given, of which only the last can be large."""
-        # A large row may be as much as the database takes in one commit, so it gets one to itself.
-        is_too_much = len(rows) > 1 and size_of(rows) > 2 * COMMIT_BYTES
-        for some in (rows[:-1], rows[-1:]) if is_too_much else (rows,):
+        for some in _commits_of(rows, len(rows[-1][1]) if rows else 0):
 
             async def edit(draft: Draft, _receipts: object, some: list[Row] = some) -> None:
                 self._extend(draft, some)
+
+            await self._store.writes.submit(self._key, edit)
+
+    async def add_state(self, records: list[StateRecord]) -> None:
+        """Like `add`, for the records of state that one read has given."""
+        stamp = new_stamp()
+        for some in _commits_of([restamped(each, stamp) for each in records], records[-1].size):
+
+            async def edit(draft: Draft, _receipts: object, some: list[StateRecord] = some) -> None:
+                self._extend(draft, [])
+                draft.edit_state(StateEdits({each.name: each for each in some}))
 
             await self._store.writes.submit(self._key, edit)
 
@@ -112,6 +126,11 @@ class UnfinishedFork:
         head.active_time = max(head.active_time, now)
         head.data.fork_deadline = now + _LIFETIME
         draft.mark_changed()
+
+
+def _commits_of(page: list[Item], last_size: int) -> list[list[Item]]:
+    """A large item may be as much as the database takes in one commit, so it gets one to itself."""
+    return [page[:-1], page[-1:]] if len(page) > 1 and last_size > COMMIT_BYTES else [page]
 
 
 async def wait_for_other_fork(store: Store, key: Key) -> None:

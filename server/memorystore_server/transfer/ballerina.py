@@ -1,7 +1,8 @@
-"""Imports and exports the `chat_messages` table of Ballerina's `ballerinax/ai.sqlite` store.
+"""Imports and exports the tables of Ballerina's `ballerinax/ai.sqlite` store.
 
-Each row holds one message as JSON. An import keeps that JSON as the message's `native`, so that an
-export can write it back unchanged.
+Each row of `chat_messages` holds one message as JSON. An import keeps that JSON as the message's
+`native`, so that an export can write it back unchanged. A row of `checkpoints` holds a run that waits
+for approval, and becomes an entry of state.
 """
 
 import json
@@ -21,6 +22,7 @@ from memorystore.v1.message_pb2 import (
     ToolCall,
     ToolResult,
 )
+from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.formats.jsontext import (
     Object,
     as_object,
@@ -34,11 +36,12 @@ from memorystore_server.formats.jsontext import (
 )
 from memorystore_server.formats.media import media_part
 from memorystore_server.store.bulk import Heading
-from memorystore_server.transfer.foreign import Layout, parse_row
+from memorystore_server.transfer.foreign import Layout, StateTable, parse_row
 from memorystore_server.transfer.records import BadRow
 from memorystore_server.transfer.tables import TableWriter, text_of
 
 _FORMAT = "ballerina"
+_CHECKPOINT_KEY = "ballerina/checkpoint"
 _ROLES = {
     "system": ROLE_SYSTEM,
     "user": ROLE_USER,
@@ -59,6 +62,11 @@ CREATE TABLE chat_messages (
 CREATE INDEX chat_messages_key_id_idx ON chat_messages (message_key, id);
 CREATE UNIQUE INDEX chat_messages_system_uidx ON chat_messages (message_key)
     WHERE message_role = 'system';
+CREATE TABLE checkpoints (
+    session_id TEXT PRIMARY KEY,
+    approval_json TEXT NOT NULL,
+    updated_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
+);
 """
 
 
@@ -148,12 +156,13 @@ LAYOUT = Layout(
     read=_read_row,
     native_format=_FORMAT,
     time="created_at",
+    state=StateTable("session_id", "approval_json", "updated_at", _CHECKPOINT_KEY),
     left_behind=("checkpoints",),
 )
 
 
 class Writer(TableWriter):
-    """Exports conversations to a new SQLite file with Ballerina's table."""
+    """Exports conversations to a new SQLite file with Ballerina's tables."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, _SCHEMA)
@@ -186,6 +195,15 @@ class Writer(TableWriter):
                 "INSERT INTO chat_messages VALUES (NULL, ?, ?, ?, ?)", (self._key, role, text, time)
             )
             self._is_first = False
+
+    def add_state(self, entry: StateEntry) -> None:
+        if entry.key == _CHECKPOINT_KEY:
+            with suppress(UnicodeDecodeError):
+                time = entry.update_time.ToDatetime().isoformat(" ", "seconds")
+                row = self._key, entry.value.decode(), time
+                self._connection.execute("INSERT INTO checkpoints VALUES (?, ?, ?)", row)
+                return
+        super().add_state(entry)
 
     def _rows_from_parts(self, message: ChatMessage) -> Iterator[tuple[str, str]]:
         """Yield (role, JSON) for each of a message's tool results, and then for the rest of it."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from memorystore_server.errors import SetupError
 from memorystore_server.store.bulk import Heading
 from memorystore_server.transfer import ballerina, jsonl, spring
-from memorystore_server.transfer.records import OnProgress, Source, SourceMessage, shown
+from memorystore_server.transfer.records import OnProgress, Source, SourceMessage, SourceState, shown
 from memorystore_server.transfer.tables import TableWriter
 
 _TABLE_WRITERS: dict[str, Callable[[Path], TableWriter]] = {
@@ -46,6 +46,8 @@ async def export(source: Source, path: Path, format: str, on_progress: OnProgres
                 if isinstance(record, Heading):
                     writer.begin(record)
                     exported.conversations += 1
+                elif isinstance(record, SourceState):
+                    writer.add_state(record.entry)
                 elif isinstance(record, SourceMessage):
                     writer.add(record.message)
                     exported.messages += 1

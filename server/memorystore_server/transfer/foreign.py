@@ -7,9 +7,11 @@ describes its table, in a `Layout`.
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
 
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore.v1.message_pb2 import ChatMessage
+from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.formats.jsontext import FormatError, Object, mend_surrogates, parse_object
 from memorystore_server.store.bulk import DEFAULT_TENANT, Heading
 from memorystore_server.transfer.records import (
@@ -19,6 +21,7 @@ from memorystore_server.transfer.records import (
     Skip,
     Source,
     SourceMessage,
+    SourceState,
     shown,
 )
 from memorystore_server.transfer.sql import Database, quoted
@@ -26,6 +29,19 @@ from memorystore_server.transfer.sql import Database, quoted
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _EARLIEST, _LATEST = ((time - _EPOCH) // _MICROSECOND for time in (datetime.min, datetime.max))
 _OWNER_COLUMNS = {"conversation_id", "owner"}
+# The kinds of row that the query returns, in their order within a conversation.
+_OWNER, _MESSAGE, _STATE = range(3)
+
+
+class StateTable(NamedTuple):
+    """Describes a table with one text for each conversation, which becomes an entry of its state."""
+
+    # The names of the columns. The table is recognised by the first two, whatever its own name.
+    key: str
+    content: str
+    time: str
+    # The key of the entry.
+    entry_key: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,7 @@ class Layout:
     has_local_times: bool = False
     # The name of a second table, which applications may add to give each conversation an owner.
     owners: str | None = None
+    state: StateTable | None = None
     # How the names of the product's other tables end. Their rows are counted but not imported.
     left_behind: tuple[str, ...] = ()
 
@@ -80,34 +97,49 @@ class ForeignSource(Source):
         self._zone = zone if layout.has_local_times else UTC
         present = {column.lower() for column in tables[table]}
         self._order = next(column for column in layout.order if column in present)
+        state_tables = [
+            name
+            for name, columns in tables.items()
+            if layout.state and {layout.state.key, layout.state.content} <= set(map(str.lower, columns))
+        ]
+        # If there are several, nothing tells which of them belongs to this table of messages.
+        self._state_table = state_tables[0] if len(state_tables) == 1 else None
+        self._left_behind = [
+            name
+            for name in tables
+            if name not in (table, self._state_table)
+            and (name in state_tables or name.lower().endswith(layout.left_behind))
+        ]
 
     async def records(self) -> AsyncGenerator[Record, None]:
         self.total = await self._count(self._table)
-        for table in self._tables:
-            if table != self._table and table.lower().endswith(self._layout.left_behind):
-                self.notes[f"rows left behind in table {shown(table)}"] += await self._count(table)
+        for table in self._left_behind:
+            self.notes[f"rows left behind in table {shown(table)}"] += await self._count(table)
 
         encoding = self._database.encoding
         read, format = self._layout.read, self._layout.native_format
         current: bytes | None = None
         name, is_readable, is_first = "", False, False
-        async for key, owner, other, order, time, role, content in self._database.rows(
+        async for key, kind, owner, other, order, time, role, content in self._database.rows(
             self._query()
         ):
             if key != current:
                 current, is_first = key, True
                 name = key.decode(encoding, "backslashreplace") or EMPTY_KEY_ID
                 try:
-                    heading = self._heading(key, owner, other, time if order is None else None)
+                    heading = self._heading(key, owner, other, time if kind == _OWNER else None)
                 except BadRow as error:
                     is_readable, fault = False, str(error)
-                    if order is None:
+                    if kind == _OWNER:
                         yield Skip(name, "", fault)
                 else:
                     is_readable = True
                     yield heading
-            if order is None:
-                continue  # This row came from the table of owners, and holds no message.
+            if kind == _OWNER:
+                continue
+            if kind == _STATE:
+                yield self._state(name, content, time) if is_readable else Skip(name, "", fault)
+                continue
             self.done += 1
             # The order should be a number, but SQLite lets any column hold text, so it is quoted.
             label = order.decode(encoding, "replace")
@@ -128,6 +160,20 @@ class ForeignSource(Source):
                     place, message, self._time(time), (format, text) if format else None
                 )
             is_first = False
+
+    def _state(self, name: str, content: bytes | None, time: bytes | None) -> SourceState | Skip:
+        assert self._layout.state and self._state_table
+        place, encoding = f"table {shown(self._state_table)}", self._database.encoding
+        if content is None:
+            return Skip(name, place, f"{self._layout.state.content} is NULL")
+        try:
+            value = content.decode(encoding).encode()
+        except UnicodeDecodeError:
+            return Skip(name, place, f"{self._layout.state.content} is not valid {encoding}")
+        entry = StateEntry(key=self._layout.state.entry_key, value=value)
+        if (updated := self._time(time)) is not None:
+            entry.update_time.FromMicroseconds(updated)
+        return SourceState(place, entry)
 
     def _heading(
         self, key: bytes, owner: bytes | None, other_owner: bytes | None, time: bytes | None
@@ -184,9 +230,9 @@ class ForeignSource(Source):
         """Build the one query that returns every row, grouped by conversation.
 
         Conversations come in the order of their newest message. Each starts with one row from the
-        table of owners, if it is listed there, and its messages follow in order. The owner's row
-        has a NULL `label`. It holds the lowest and the highest owner, which differ if the table
-        gives the conversation several.
+        table of owners, if it is listed there, and its messages and its state follow in order. The
+        owner's row holds the lowest and the highest owner, which differ if the table gives the
+        conversation several.
         """
         layout, as_bytes = self._layout, self._database.as_bytes
         column = self._columns(self._table)
@@ -197,7 +243,7 @@ class ForeignSource(Source):
         nothing = as_bytes("''")
         rows = (
             f"SELECT coalesce({as_bytes(column(layout.key))}, {nothing}) AS conversation,"
-            f" 1 AS kind, {order} AS place,"
+            f" {_MESSAGE} AS kind, {order} AS place,"
             f" {order if self._order == 'id' else self._database.row_id} AS tie,"
             f" {recency} AS recency,"
             f" {as_bytes('NULL')} AS min_owner, {as_bytes('NULL')} AS max_owner,"
@@ -210,13 +256,21 @@ class ForeignSource(Source):
             column = self._columns(owners)
             owner = f"CAST({column('owner')} AS text)"
             rows += (
-                f" UNION ALL SELECT coalesce({as_bytes(column('conversation_id'))}, {nothing}), 0,"
-                f" NULL, NULL, NULL, {as_bytes(f'min({owner})')}, {as_bytes(f'max({owner})')},"
+                f" UNION ALL SELECT coalesce({as_bytes(column('conversation_id'))}, {nothing}),"
+                f" {_OWNER}, NULL, NULL, NULL,"
+                f" {as_bytes(f'min({owner})')}, {as_bytes(f'max({owner})')},"
                 f" NULL, {as_bytes('min(' + column('created_at') + ')')}, NULL, NULL"
                 f" FROM {quoted(owners)} GROUP BY 1"
             )
+        if layout.state and self._state_table:
+            column = self._columns(self._state_table)
+            key, content, time = (as_bytes(column(name)) for name in layout.state[:3])
+            rows += (
+                f" UNION ALL SELECT coalesce({key}, {nothing}), {_STATE}, NULL, NULL, NULL, NULL,"
+                f" NULL, NULL, {time}, NULL, {content} FROM {quoted(self._state_table)}"
+            )
         return (
-            "SELECT conversation, min_owner, max_owner, label, written, speaker, body"
+            "SELECT conversation, kind, min_owner, max_owner, label, written, speaker, body"
             f" FROM ({rows}) AS found ORDER BY max(recency) OVER (PARTITION BY conversation)"
             " NULLS FIRST, conversation, kind, place, tie"
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memorystore_server.errors import SetupError, StoreError, invalid
 from memorystore_server.store.bulk import BulkLoader, Heading, Loaded
-from memorystore_server.transfer.records import EXPIRED, OnProgress, Skip, Source, SourceMessage
+from memorystore_server.transfer.records import EXPIRED, OnProgress, Skip, Source, SourceMessage, SourceState
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Importer:
         loader, source = self._loader, self._source
         async with aclosing(source.records()) as records:
             async for record in records:
-                if isinstance(record, SourceMessage):
+                if isinstance(record, SourceMessage | SourceState):
                     self._add(record)
                 elif isinstance(record, Heading):
                     loader.end()
@@ -82,11 +82,14 @@ class Importer:
         if heading.slots.HasField("system_message"):
             self._add(SourceMessage("the system message", heading.slots.system_message))
 
-    def _add(self, record: SourceMessage) -> None:
+    def _add(self, record: SourceMessage | SourceState) -> None:
         if self._conversation_id is None:
             return
         try:
-            self._loader.add(record.message, record.time, record.native)
+            if isinstance(record, SourceState):
+                self._loader.add_state(record.entry)
+            else:
+                self._loader.add(record.message, record.time, record.native)
         except StoreError as error:
             self._skip_row(Skip(self._conversation_id, record.place, str(error)))
 

@@ -3,6 +3,7 @@
     {"format":"memorystore","version":1,"tenants":["acme"]}
     {"tenant":"acme","conversation_id":"trip","conversation":{...},"next_sequence":2}
     {"tenant":"acme","conversation_id":"trip","message":{...}}
+    {"tenant":"acme","conversation_id":"trip","state":{"key":"approval","value":"eWVz",...}}
     {"end":true}
 
 Every line names its conversation. So if a conversation's first line is lost or damaged, its
@@ -26,17 +27,17 @@ from google.protobuf.message import DecodeError, Message
 
 from memorystore.v1.conversation_pb2 import Conversation
 from memorystore.v1.message_pb2 import ChatMessage
+from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.errors import SetupError
 from memorystore_server.formats.jsontext import Object
 from memorystore_server.store.bulk import DEFAULT_TENANT, SLOT_NAMES, Heading
-from memorystore_server.transfer.records import BadRow, Record, Skip, Source, SourceMessage
+from memorystore_server.transfer.records import BadRow, Record, Skip, Source, SourceMessage, SourceState
 
 Proto = TypeVar("Proto", bound=Message)
 
 FORMAT, VERSION = "memorystore", 1
 
 _MOST_HEADER_CHARACTERS = 1 << 24
-_MESSAGE_KEYS = {"tenant", "conversation_id", "message"}
 _HEADING_KEYS = {"tenant", "conversation_id", "conversation", "next_sequence", *SLOT_NAMES}
 _UTC_TIME = re.compile(r"([0-9-]{10}T[0-9:]{8})(?:\.([0-9]{1,9}))?Z")
 # JSON allows these characters unescaped, but editors take some of them for line breaks, and
@@ -46,7 +47,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Writer:
-    """Writes an export. Call `begin` for each conversation, and `add` for each of its messages."""
+    """Writes an export. Call `begin` for each conversation, and then `add` and `add_state`."""
 
     def __init__(self, path: Path, tenants: list[str]) -> None:
         self.left_out = Counter[str]()
@@ -66,6 +67,9 @@ class Writer:
 
     def add(self, message: ChatMessage) -> None:
         self._write(self._key | {"message": _to_json(message)})
+
+    def add_state(self, entry: StateEntry) -> None:
+        self._write(self._key | {"state": _to_json(entry)})
 
     def finish(self) -> None:
         self._write({"end": True})
@@ -118,6 +122,9 @@ class _Reader(Source):
                 line = _parse(text)
                 if "message" in line:
                     yield SourceMessage(f"line {number}", self._message(line))
+                elif "state" in line:
+                    entry = _from_json(StateEntry(), self._content(line, "state"), "state")
+                    yield SourceState(f"line {number}", entry)
                 elif "conversation" in line:
                     yield self._heading(line)
                 elif line.get("format") == FORMAT:  # Several exports were joined, as by `cat`.
@@ -128,18 +135,22 @@ class _Reader(Source):
                 elif "end" in line:
                     has_ended = True
                 else:
-                    raise BadRow("it holds neither a conversation nor a message")
+                    raise BadRow("it holds neither a conversation nor a message nor state")
             except BadRow as error:
                 name = line.get("conversation_id")
                 yield Skip(name if isinstance(name, str) else None, f"line {number}", str(error))
         if not has_ended:
             yield Skip(None, "the last line", '{"end":true} is missing, so the file is cut short')
 
-    def _message(self, line: Object) -> ChatMessage:
-        _check_keys(line, _MESSAGE_KEYS)
+    def _content(self, line: Object, name: str) -> Any:
+        """Return a line's message or state, if it belongs to the current conversation."""
+        _check_keys(line, {"tenant", "conversation_id", name})
         if (line.get("tenant", DEFAULT_TENANT), line.get("conversation_id")) != self._key:
-            raise BadRow("the message does not follow a valid line of its conversation")
-        fields = line["message"]
+            raise BadRow(f"the {name} does not follow a valid line of its conversation")
+        return line[name]
+
+    def _message(self, line: Object) -> ChatMessage:
+        fields = self._content(line, "message")
         try:
             return _plain_message(fields)
         except (AttributeError, TypeError, ValueError, OverflowError):

@@ -4,13 +4,14 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import ExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 
+from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.config import Config
 from memorystore_server.engines import Engine, engine_for, scheme_of
 from memorystore_server.engines.sqlite import SqliteEngine
 from memorystore_server.engines.sqlite.location import path_of
 from memorystore_server.errors import SetupError
 from memorystore_server.store.bulk import BulkReader, KeepsChanging
-from memorystore_server.transfer.records import EXPIRED, Record, Source, SourceMessage, shown
+from memorystore_server.transfer.records import EXPIRED, Record, Source, SourceMessage, SourceState, shown
 from memorystore_server.transfer.sql import reading_sqlite
 
 
@@ -49,12 +50,15 @@ class StoreSource(Source):
     async def records(self) -> AsyncGenerator[Record, None]:
         try:
             async with aclosing(self._reader.read(self.tenants, self.owner)) as conversations:
-                async for heading, messages in conversations:
+                async for heading, content in conversations:
                     self.total = self._reader.message_count
                     yield heading
-                    for message in messages:
-                        self.done += 1
-                        yield SourceMessage(f"sequence {message.sequence}", message)
+                    for item in content:
+                        if isinstance(item, StateEntry):
+                            yield SourceState(f"key {shown(item.key)}", item)
+                        else:
+                            self.done += 1
+                            yield SourceMessage(f"sequence {item.sequence}", item)
         except KeepsChanging as error:
             raise SetupError(
                 f"conversation {shown(error.conversation_id)} is rewritten faster than it can be "

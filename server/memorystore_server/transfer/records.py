@@ -1,10 +1,11 @@
-"""The stream that every source yields: a conversation's heading, its messages, the next heading."""
+"""The stream that every source yields: a conversation's heading, messages and state, and so on."""
 
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from typing import NamedTuple
 
 from memorystore.v1.message_pb2 import ChatMessage
+from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.store.bulk import Heading
 
 # Some stores allow a conversation whose key is empty. It is imported under this id.
@@ -30,6 +31,13 @@ class SourceMessage(NamedTuple):
     native: tuple[str, str] | None = None
 
 
+class SourceState(NamedTuple):
+    """One entry of that conversation's state. A source gives them in the order of their keys."""
+
+    place: str
+    entry: StateEntry
+
+
 class Skip(NamedTuple):
     """A part of the source that is not imported. The reason never quotes a message."""
 
@@ -44,7 +52,7 @@ class Skip(NamedTuple):
         return f"{', '.join(filter(None, (named, self.place)))}: {self.reason}"
 
 
-Record = Heading | SourceMessage | Skip
+Record = Heading | SourceMessage | SourceState | Skip
 
 
 class BadRow(ValueError):

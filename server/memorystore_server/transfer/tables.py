@@ -7,6 +7,7 @@ from pathlib import Path
 import apsw
 
 from memorystore.v1.message_pb2 import ChatMessage, Part
+from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.store.bulk import SLOT_NAMES, Heading
 from memorystore_server.transfer.records import EMPTY_KEY_ID
 
@@ -54,6 +55,9 @@ class TableWriter:
 
     def add(self, message: ChatMessage) -> None:
         raise NotImplementedError
+
+    def add_state(self, entry: StateEntry) -> None:
+        self._lose("entries of state")
 
     def finish(self) -> None:
         self._connection.execute("COMMIT")

@@ -11,12 +11,15 @@ Within a partition of `data`, the clustering columns `section` and `place` locat
 
     section            place      data
     "h"                0          The packed head.
+    "k" + log id       name       A record of state. Its tag is in the column `tag`.
     "l" + log id       part key   One part of a row (see `engines/_row_parts.py`).
     "r" + receipt id   0          A receipt. Cassandra expires it.
     "s"                0          The slots.
+    "v" + log id       name, part One part of a large value of state (see `state.py`).
 
-The partition also has three static columns. `version` is the head's version. `rewritten` and
-`newest` let a reader detect a concurrent change to the log (see `partitions.py`).
+The partition also has four static columns. `version` is the head's version. `rewritten` and
+`newest` let a reader detect a concurrent change to the log (see `partitions.py`), and
+`state_changed` one to the state.
 
 Cassandra can apply a conditional batch atomically only within one partition, which is why all of a
 conversation is kept in one. A commit is such a batch (a lightweight transaction), on condition that

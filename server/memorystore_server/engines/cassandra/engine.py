@@ -22,6 +22,7 @@ from memorystore_server.engines.cassandra.index import (
     scope_of,
 )
 from memorystore_server.engines.cassandra.partitions import Partitions
+from memorystore_server.engines.cassandra.state import CassandraStateStore
 from memorystore_server.engines.protocol import (
     Change,
     EngineOptions,
@@ -44,6 +45,7 @@ class CassandraEngine:
     """
 
     text_index: TextIndex | None = None
+    state_store: CassandraStateStore | None = None
 
     def __init__(
         self,
@@ -65,6 +67,7 @@ class CassandraEngine:
             for suffix in ("data", "index", "tenants")
         )
         self._partitions = Partitions(self._connection, data)
+        self._state = CassandraStateStore(self._connection, data)
         self._index = Index(self._connection, self._partitions, index, tenants)
         self._unindex_tasks: set[asyncio.Task[None]] = set()
 
@@ -85,7 +88,9 @@ class CassandraEngine:
                     self._own_session = await asyncio.to_thread(connect, source, self._options)
                 self._connection.session = self._own_session or source
                 await self._connection.check_server()
-                await schema.ensure(self._connection, self._keyspace, self._options)
+                if await schema.ensure(self._connection, self._keyspace, self._options):
+                    await self._state.prepare()
+                    self.state_store = self._state
                 await self._partitions.prepare()
                 await self._index.prepare()
         except BaseException:
@@ -116,7 +121,9 @@ class CassandraEngine:
 
     async def commit(self, change: Change) -> bool:
         before, after = change.before, change.after
-        batch = self._partitions.batch_for(change)
+        state = self.state_store if change.touches_state else None
+        for_state = await state.statements_for(change) if state else []
+        batch = self._partitions.batch_for(change, for_state)
         async with self._connection.translating_errors():
             # Index the new head before the commit, so that a crash cannot leave it unlisted.
             if after and after != before:

@@ -40,7 +40,7 @@ from memorystore_server.engines.protocol import (
 from memorystore_server.errors import too_large
 
 # Values of the `section` column. _RECEIPT is followed by the receipt's id, and _LOG by the log id.
-_HEAD, _SLOTS, _RECEIPT, _LOG = b"h", b"s", b"r", b"l"
+HEAD, _SLOTS, _RECEIPT, _LOG = b"h", b"s", b"r", b"l"
 # The `place` column orders the values within a section, such as the rows of a log. The sections of
 # the head, the slots and a receipt hold just one value each, which always has this place.
 _SINGLE_PLACE = b"\0"
@@ -106,11 +106,11 @@ class Partitions:
     ) -> Reading:
         """Read the head and then the rows. Start again if the rows changed in between."""
         conversation = digest(*key)
-        wanted = [_HEAD, *([_SLOTS] if slots else []), *(_RECEIPT + each for each in receipts)]
+        wanted = [HEAD, *([_SLOTS] if slots else []), *(_RECEIPT + each for each in receipts)]
         first_page = None
         while True:
             found, markers = await self._sections(conversation, wanted)
-            head = unpack_head(found[_HEAD]) if _HEAD in found else None
+            head = unpack_head(found[HEAD]) if HEAD in found else None
             known = {each: found[_RECEIPT + each] for each in receipts if _RECEIPT + each in found}
             reading = Reading(head, [], found.get(_SLOTS, b""), known)
             if head is None or span is None:
@@ -138,7 +138,7 @@ class Partitions:
         found = await self._connection.run(cql, conversation, _LOG + log_id, *key_range, count)
         if not found:
             # An empty result carries no static columns, so the markers take another query.
-            return [], (await self._sections(conversation, [_HEAD]))[1]
+            return [], (await self._sections(conversation, [HEAD]))[1]
         *_, rewritten, newest = found[0]
         return [(part_key, data) for part_key, data, *_ in found], _LogMarkers(
             rewritten, newest or 0
@@ -158,15 +158,15 @@ class Partitions:
         it or rule it out first.
         """
         found = await self._connection.run(
-            self._cql["versions"], [conversation], _HEAD, serial=True
+            self._cql["versions"], [conversation], HEAD, serial=True
         )
         return found[0][1] if found else None
 
-    def batch_for(self, change: Change) -> list[Statement]:
+    def batch_for(self, change: Change, for_state: list[Statement]) -> list[Statement]:
         """Return the conditional batch for a change, or raise LIMIT_EXCEEDED if it is too large."""
         statements = [
             Statement(self._cql[name], values) for name, *values in _statements_for(change)
-        ]
+        ] + for_state
         values = (
             value
             for statement in statements
@@ -204,7 +204,7 @@ class Partitions:
             for i in range(0, len(every), _PARTITIONS_PER_QUERY)
         )
         answers = await asyncio.gather(
-            *(self._connection.run(self._cql[name], group, _HEAD) for group in groups)
+            *(self._connection.run(self._cql[name], group, HEAD) for group in groups)
         )
         return [(conversation, value) for rows in answers for conversation, value, *_ in rows]
 
@@ -252,12 +252,12 @@ def _statements_for(change: Change) -> Iterator[tuple[Any, ...]]:
     if before and not same_log:
         yield "delete_section", conversation, _LOG + before.log
     if after is None:
-        yield "delete_section", conversation, _HEAD
+        yield "delete_section", conversation, HEAD
         yield "delete_section", conversation, _SLOTS
         return
 
     log_section = _LOG + after.log
-    yield "insert", conversation, _HEAD, _SINGLE_PLACE, pack_head(after)
+    yield "insert", conversation, HEAD, _SINGLE_PLACE, pack_head(after)
     if change.slots is not None:
         yield "insert", conversation, _SLOTS, _SINGLE_PLACE, change.slots
     for first, last in removed if same_log else ():

@@ -2,11 +2,13 @@
 
 import asyncio
 
-from memorystore_server.engines._schema_version import has_usable_schema
+from cassandra import InvalidRequest, Unauthorized
+
+from memorystore_server.engines._schema_version import has_usable_schema, warn_of_forbidden_upgrade
 from memorystore_server.engines.cassandra.connection import Connection
 from memorystore_server.engines.protocol import EngineOptions
 
-VERSION = 1
+VERSION = 2
 # The most replicas in each datacenter, for a keyspace that the engine creates itself.
 _REPLICAS = 3
 
@@ -20,8 +22,9 @@ _REPLICAS = 3
 # `tenants` is a single partition (`shelf` is always 0), so that one query lists it.
 _TABLES = {
     "data": """(
-    conversation blob, section blob, place blob, data blob,
+    conversation blob, section blob, place blob, data blob, tag blob,
     version bigint STATIC, rewritten bigint STATIC, newest bigint STATIC,
+    state_changed bigint STATIC,
     PRIMARY KEY (conversation, section, place)
 ) WITH CLUSTERING ORDER BY (section ASC, place DESC) AND read_repair = 'NONE'""",
     "index": """(
@@ -45,8 +48,8 @@ def script(keyspace: str, table: str) -> str:
     return comment + "".join(f"{statement};\n" for statement in _statements(keyspace, table))
 
 
-async def ensure(connection: Connection, keyspace: str, options: EngineOptions) -> None:
-    """Check the schema's version, or create the schema if it is missing.
+async def ensure(connection: Connection, keyspace: str, options: EngineOptions) -> bool:
+    """Create or upgrade the schema if that is due and allowed. Tell whether it can hold state.
 
     The version is written last, so a database that has a version has the whole schema.
     """
@@ -61,9 +64,30 @@ async def ensure(connection: Connection, keyspace: str, options: EngineOptions) 
         found = max((version for [version] in rows), default=None)
     if not has_usable_schema(found, VERSION, options):
         await _create(connection, keyspace, table)
+        found = VERSION
+    has_state = found == VERSION or (
+        options.initialize_schema and await _upgrade(connection, keyspace, table)
+    )
     # Once the driver knows how the keyspace is replicated, it sends each statement directly to a
     # node that holds the partition.
     await asyncio.to_thread(connection.session.cluster.refresh_keyspace_metadata, keyspace)
+    return has_state
+
+
+async def _upgrade(connection: Connection, keyspace: str, table: str) -> bool:
+    """Add the two columns that version 1 lacks. Return False if the user may not."""
+    data = table_name(keyspace, table, "data")
+    add = f"ALTER TABLE {data} ADD (tag blob, state_changed bigint STATIC)"
+    try:
+        await _run_on_one_node(connection, [add])
+    except Unauthorized:
+        warn_of_forbidden_upgrade()
+        return False
+    except InvalidRequest:
+        # Another server may have added them, or this one before a crash. If not, this fails too.
+        await connection.run_unprepared(f"SELECT tag, state_changed FROM {data} LIMIT 1")
+    await _run_on_one_node(connection, _statements(keyspace, table)[-1:])
+    return True
 
 
 async def _create(connection: Connection, keyspace: str, table: str) -> None:
@@ -78,6 +102,10 @@ async def _create(connection: Connection, keyspace: str, table: str) -> None:
         replication |= {center: str(min(centers.count(center), _REPLICAS)) for center in centers}
         create = f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH replication = {replication}'
         statements.insert(0, create)
+    await _run_on_one_node(connection, statements)
+
+
+async def _run_on_one_node(connection: Connection, statements: list[str]) -> None:
     # If two Cassandra nodes create the same table at once, they give it different ids and the
     # cluster's schema conflicts. So every MemoryStore server sends these statements to the same
     # node, the one with the lowest host id.

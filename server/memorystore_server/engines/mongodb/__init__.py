@@ -9,12 +9,15 @@ each (see `engines/_row_parts.py`).
                                       version, tenant, owner, listing position and expire time.
     slots        head id + part key   One part of the conversation's slots.
     rows         log id + part key    One part of a row.
+    state        log id + name, in    A record's tag, and its value or, if that is large, the id
+                 hexadecimal          of the log in `rows` that holds it.
+    dead_state   log id               A log whose state `purge` must delete.
     receipts     the receipt's id     Its data and time.
     discards     generated            A log id, and the sequence up to which `purge` must delete.
     schema       "schema"             The schema version.
 
 A range of rows is read as a range of `_id`. MongoDB compares binary values by length first, so this
-works only because all ids in a collection have the same length. Heads have secondary indexes for
+works only because all binary ids in a collection have the same length. Heads have secondary indexes for
 listings and expiry, and receipts have one on their time. There is no search index.
 
 A commit is atomic because it is one multi-document transaction, which is why MongoDB must run as a

@@ -35,7 +35,7 @@ _DURABLE = WriteConcern("majority", j=True)
 _SNAPSHOT = ReadConcern("snapshot")
 
 # MongoDB's error codes.
-_UNAUTHORIZED, _AUTHENTICATION_FAILED, _DUPLICATE_KEY = 13, 18, 11000
+UNAUTHORIZED, _AUTHENTICATION_FAILED, _DUPLICATE_KEY = 13, 18, 11000
 _TOO_LARGE_FOR_CACHE, _OUT_OF_DISK_SPACE = 388, 14031
 
 
@@ -102,7 +102,7 @@ async def translating_setup_errors(client: Client, seconds: float) -> AsyncItera
     except OperationFailure as error:
         if error.code == _AUTHENTICATION_FAILED:
             raise SetupError("MongoDB refused the user or the password") from None
-        if error.code == _UNAUTHORIZED:
+        if error.code == UNAUTHORIZED:
             raise SetupError("MongoDB needs a user with readWrite on the database") from None
         cause = (error.details or {}).get("codeName", error.code)
         raise SetupError(f"MongoDB refused to set up the store: {cause}") from None

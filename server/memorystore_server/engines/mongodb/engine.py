@@ -21,6 +21,8 @@ from memorystore_server.engines._packing import (
 from memorystore_server.engines._row_parts import Part, PartRange, part_range, read_rows, split_rows
 from memorystore_server.engines.mongodb import connection, schema
 from memorystore_server.engines.mongodb.connection import Client, Document, translating_errors
+from memorystore_server.engines.mongodb.documents import Write, id_range, inserts
+from memorystore_server.engines.mongodb.state import MongoStateStore
 from memorystore_server.engines.protocol import (
     Change,
     EngineOptions,
@@ -46,6 +48,7 @@ class MongoEngine:
     """
 
     text_index: TextIndex | None = None
+    state_store: MongoStateStore | None = None
 
     def __init__(self, client: Client, options: EngineOptions | None = None) -> None:
         self._client = client
@@ -70,7 +73,8 @@ class MongoEngine:
     async def open(self) -> None:
         async with connection.translating_setup_errors(self._client, self._timeout):
             await connection.check_server(self._client)
-            await schema.ensure(self._database, self._options)
+            if await schema.ensure(self._database, self._options):
+                self.state_store = MongoStateStore(self._database, self._options)
 
     async def close(self) -> None:
         if self._owns_client:
@@ -92,7 +96,7 @@ class MongoEngine:
         # One aggregation fetches the head, the slots and the receipts in a single round trip.
         pipeline: list[Document] = [{"$match": {"_id": head_id}}, {"$project": {"head": 1}}]
         if slots:
-            pipeline.append(_union_stage(self._slots, _id_range(head_id, _SLOT_PARTS), "slots"))
+            pipeline.append(_union_stage(self._slots, id_range(head_id, _SLOT_PARTS), "slots"))
         if receipts:
             pipeline.append(
                 _union_stage(self._receipts, {"_id": {"$in": list(receipts)}}, "receipt")
@@ -150,9 +154,11 @@ class MongoEngine:
 
     async def purge(self) -> bool:
         async with translating_errors(self._timeout):
+            if self.state_store and await self.state_store.purge():
+                return True
             discard = await self._discards.find_one()
             if discard and not await _delete_some(
-                self._rows, _id_range(discard["log"], part_range(0, discard["through"]))
+                self._rows, id_range(discard["log"], part_range(0, discard["through"]))
             ):
                 await self._discards.delete_one({"_id": discard["_id"]})
             return discard is not None
@@ -174,7 +180,7 @@ class MongoEngine:
     ) -> list[Part]:
         """Return one page of a log's parts, for `read_rows`."""
         found = self._rows.find(
-            _id_range(log_id, key_range),
+            id_range(log_id, key_range),
             sort=[("_id", DESCENDING if newest_first else ASCENDING)],
             limit=count,
             batch_size=count,
@@ -208,23 +214,25 @@ class MongoEngine:
         if before == after:
             return True
 
-        slots: list[_Write] = []
-        rows: list[_Write] = []
+        slots: list[Write] = []
+        rows: list[Write] = []
         if before:
             if after is None or change.slots is not None:
-                slots.append(DeleteMany(_id_range(head_id, _SLOT_PARTS)))
+                slots.append(DeleteMany(id_range(head_id, _SLOT_PARTS)))
             # An edited row is deleted and inserted again, because it may have fewer parts now.
             removed = [*change.erased, *((sequence, sequence) for sequence, _ in change.edited)]
-            rows += (DeleteMany(_id_range(before.log, part_range(*ends))) for ends in removed)
+            rows += (DeleteMany(id_range(before.log, part_range(*ends))) for ends in removed)
             if change.discarded_through:
                 discard = {"log": before.log, "through": change.discarded_through}
                 await self._discards.insert_one(discard, session=session)
         if after:
-            slots += _inserts(head_id, [(0, change.slots)] if change.slots else [])
-            rows += _inserts(after.log, [*change.edited, *change.added])
+            slots += inserts(head_id, split_rows([(0, change.slots)] if change.slots else []))
+            rows += inserts(after.log, split_rows([*change.edited, *change.added]))
         for collection, writes in (self._slots, slots), (self._rows, rows):
             if writes:
                 await collection.bulk_write(writes, session=session)
+        if self.state_store and change.touches_state:
+            await self.state_store.apply(change, session)
         return True
 
     async def _swap_head(
@@ -250,9 +258,6 @@ class MongoEngine:
         return replaced.matched_count == 1
 
 
-_Write = DeleteMany | InsertOne[Document]
-
-
 def _head_document(head: HeadRecord) -> Document:
     return {
         "version": head.version,
@@ -262,17 +267,6 @@ def _head_document(head: HeadRecord) -> Document:
         "expire_time": head.expire_time,
         "head": pack_head(head),
     }
-
-
-def _id_range(prefix: bytes, key_range: PartRange) -> Document:
-    """Return a filter for the parts in a range, under one log id or head id (`prefix`)."""
-    return {"_id": {"$gte": prefix + key_range.low, "$lte": prefix + key_range.high}}
-
-
-def _inserts(prefix: bytes, rows: Iterable[Row]) -> list[_Write]:
-    return [
-        InsertOne({"_id": prefix + part_key, "data": data}) for part_key, data in split_rows(rows)
-    ]
 
 
 def _union_stage(collection: AsyncCollection[Document], query: Document, field: str) -> Document:

@@ -4,13 +4,13 @@ import json
 from contextlib import suppress
 
 from pymongo import IndexModel
-from pymongo.errors import CollectionInvalid, DuplicateKeyError
+from pymongo.errors import CollectionInvalid, DuplicateKeyError, OperationFailure
 
-from memorystore_server.engines._schema_version import has_usable_schema
-from memorystore_server.engines.mongodb.connection import Database, Document
+from memorystore_server.engines._schema_version import has_usable_schema, warn_of_forbidden_upgrade
+from memorystore_server.engines.mongodb.connection import UNAUTHORIZED, Database, Document
 from memorystore_server.engines.protocol import EngineOptions
 
-VERSION = 1
+VERSION = 2
 
 # For each collection, the name of each index and the fields that it covers.
 _INDEXES: dict[str, dict[str, list[str]]] = {
@@ -23,6 +23,8 @@ _INDEXES: dict[str, dict[str, list[str]]] = {
     "rows": {},
     "receipts": {"by_time": ["time"]},
     "discards": {},
+    "state": {},
+    "dead_state": {},
 }
 _VERSION_DOCUMENT: Document = {"_id": "schema", "version": VERSION}
 
@@ -44,8 +46,8 @@ def script(table: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-async def ensure(database: Database, options: EngineOptions) -> None:
-    """Check the schema's version, or create the schema if it is missing.
+async def ensure(database: Database, options: EngineOptions) -> bool:
+    """Create or upgrade the schema if that is due and allowed. Tell whether it can hold state.
 
     The version is written last, so a database that has a version has the whole schema. Each step
     tolerates having been done already, by another server or before a crash.
@@ -53,12 +55,25 @@ async def ensure(database: Database, options: EngineOptions) -> None:
     table = options.table_name
     versions = database[f"{table}_schema"]
     found = await versions.find_one()
-    if has_usable_schema(found["version"] if found else None, VERSION, options):
-        return
+    version = found["version"] if found else None
+    exists = has_usable_schema(version, VERSION, options)
+    if exists and (version == VERSION or not options.initialize_schema):
+        return version == VERSION
+    try:
+        await _create(database, table)
+    except OperationFailure as error:
+        if not exists or error.code != UNAUTHORIZED:
+            raise
+        warn_of_forbidden_upgrade()
+        return False
+    with suppress(DuplicateKeyError):
+        await versions.update_one({"_id": "schema"}, {"$max": {"version": VERSION}}, upsert=True)
+    return True
+
+
+async def _create(database: Database, table: str) -> None:
     for suffix, indexes in _INDEXES.items():
         with suppress(CollectionInvalid):
             await database.create_collection(f"{table}_{suffix}")
         if models := [IndexModel(on, name=f"{table}_{name}") for name, on in indexes.items()]:
             await database[f"{table}_{suffix}"].create_indexes(models)
-    with suppress(DuplicateKeyError):
-        await versions.insert_one(_VERSION_DOCUMENT)

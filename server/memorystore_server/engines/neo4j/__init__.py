@@ -9,6 +9,8 @@ listing positions are stored as hexadecimal strings, which sort as their bytes d
     slots     A conversation's slots, by key. They are a separate node, so that a commit that
               changes only the head does not rewrite them.
     row       One row, by (log id, sequence): its bytes and their size.
+    state     One record of state, by (log id, name in hexadecimal): its tag, value and size.
+    dead_state  A log id whose state `purge` must delete.
     receipt   A receipt, by id: its data and time.
     discard   A log id, and the sequence up to which `purge` must delete its rows.
     tenant    The name of a tenant that has, or once had, a conversation.

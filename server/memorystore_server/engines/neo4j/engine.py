@@ -18,7 +18,8 @@ from memorystore_server.engines._packing import (
 )
 from memorystore_server.engines.neo4j import schema
 from memorystore_server.engines.neo4j.connection import Connection, address_of, driver_for
-from memorystore_server.engines.neo4j.queries import STRIPES, Listing, Queries
+from memorystore_server.engines.neo4j.queries import Listing, Queries, key_parameters
+from memorystore_server.engines.neo4j.state import Neo4jStateStore, state_parameters
 from memorystore_server.engines.protocol import (
     Change,
     EngineOptions,
@@ -44,6 +45,7 @@ class Neo4jEngine:
     """The engine for Neo4j. It uses `database`, or the user's home database if that is None."""
 
     text_index: TextIndex | None = None
+    state_store: Neo4jStateStore | None = None
 
     def __init__(
         self,
@@ -72,7 +74,8 @@ class Neo4jEngine:
     async def open(self) -> None:
         with self._connection.translating_setup_errors(self._address_text):
             await self._connection.check_server()
-            await schema.ensure(self._connection, self._options)
+            if await schema.ensure(self._connection, self._options):
+                self.state_store = Neo4jStateStore(self._run, self._queries)
 
     async def close(self) -> None:
         if self._owns_driver:
@@ -92,7 +95,7 @@ class Neo4jEngine:
         span = span or _NO_ROWS
         [[packed, rows, found_slots, found_receipts]] = await self._run(
             self._queries.read_newest if span.newest_first else self._queries.read_oldest,
-            **_key_parameters(key),
+            **key_parameters(key),
             first=span.after + 1,
             last=span.through,
             limit=span.limit,
@@ -108,11 +111,12 @@ class Neo4jEngine:
         )
 
     async def commit(self, change: Change) -> bool:
+        query, parameters = self._queries.commit, _commit_parameters(change)
+        if self.state_store and change.touches_state:
+            query, parameters = self._queries.commit_state, parameters | state_parameters(change)
         with self._connection.translating_errors():
             try:
-                return bool(
-                    await self._connection.run(self._queries.commit, **_commit_parameters(change))
-                )
+                return bool(await self._connection.run(query, **parameters))
             except ConstraintError:
                 # A concurrent commit has just created one of the receipts. The query's own check
                 # can miss that if the other commit is on a conversation with a different lock.
@@ -161,8 +165,10 @@ class Neo4jEngine:
         return [unpack_head(packed) for [packed] in found]
 
     async def purge(self) -> bool:
-        query = self._queries.purge
-        return bool(await self._run(query, chunk=_CLEANUP_NODES, max_bytes=_PURGE_BYTES))
+        limits = {"chunk": _CLEANUP_NODES, "max_bytes": _PURGE_BYTES}
+        if await self._run(self._queries.purge, **limits):
+            return True
+        return bool(self.state_store and await self._run(self._queries.purge_state, **limits))
 
     async def drop_receipts(self, before: int) -> bool:
         [[count]] = await self._run(
@@ -176,12 +182,6 @@ class Neo4jEngine:
     async def _run(self, query: str, **parameters: object) -> list[list[Any]]:
         with self._connection.translating_errors():
             return await self._connection.run(query, **parameters)
-
-
-def _key_parameters(key: Key) -> dict[str, object]:
-    """Return the query parameters that select a conversation's head and its lock."""
-    head_id = digest(*key)
-    return {"key": head_id.hex(), "stripe": head_id[0] % STRIPES}
 
 
 def _head_properties(head: HeadRecord) -> dict[str, object]:
@@ -210,7 +210,7 @@ def _commit_parameters(change: Change) -> dict[str, object]:
         change = Change(change.key, before, after)
     head = [_head_properties(after)] if after and after != before else []
     return {
-        **_key_parameters(change.key),
+        **key_parameters(change.key),
         "version": before.version if before else 0,
         "old_log": before.log.hex() if before else "",
         "new_log": after.log.hex() if after else "",

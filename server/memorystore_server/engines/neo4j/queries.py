@@ -12,6 +12,9 @@ choose to scan all nodes of a label while there are few of them, and keep that p
 
 from typing import NamedTuple
 
+from memorystore_server.engines._packing import digest
+from memorystore_server.engines.protocol import Key
+
 STRIPES = 256
 
 # Setting a property takes the node's write lock until the transaction ends. Removing the property
@@ -28,6 +31,7 @@ _SLOTS = "MATCH (slots:@slots) USING INDEX slots:@slots(key) WHERE slots.key = $
 _RECEIPTS = """
     MATCH (receipt:@receipt) USING INDEX receipt:@receipt(id) WHERE receipt.id IN $receipt_ids"""
 _ROWS = "MATCH (row:@row) USING INDEX SEEK row:@row(log, sequence) WHERE"
+_STATE = "MATCH (row:@state) USING INDEX SEEK row:@state(log, name) WHERE"
 
 # The pair [row count, total bytes] of the list `rows`, up to the row that reaches $max_bytes.
 _TAKEN = """
@@ -62,6 +66,7 @@ _COMMIT = f"""
         {_ROWS} row.log = $old_log AND row.sequence >= ends[0] AND row.sequence <= ends[1]
         DELETE row
     }}
+    %(state)s
     FOREACH (fields IN $new_head |
         CREATE (new:@head) SET new = fields MERGE (:@tenant {{name: fields.tenant}}))
     FOREACH (fields IN $changed_head | SET head += fields)
@@ -72,6 +77,42 @@ _COMMIT = f"""
     FOREACH (through IN $discarded | CREATE (:@discard {{log: $old_log, through: through}}))
     FOREACH (fields IN $receipts | CREATE (new:@receipt) SET new = fields)
     RETURN true"""
+
+# The part of a commit that changes state. A large record is moved to a dead log and not deleted,
+# because a transaction holds all that it deletes in memory.
+_COMMIT_STATE = f"""
+    CALL () {{
+        UNWIND $cleared AS ends
+        {_STATE} row.log = $new_log AND row.name >= ends[0] AND row.name <= ends[1]
+        WITH DISTINCT row WITH collect(row) AS rows
+        WITH [row IN rows WHERE row.size > 16384] AS large,
+            [row IN rows WHERE row.size <= 16384] AS small
+        FOREACH (row IN large | SET row.log = $spare_log)
+        FOREACH (_ IN large[..1] | CREATE (:@dead_state {{log: $spare_log}}))
+        FOREACH (row IN small | DELETE row)
+    }}
+    FOREACH (fields IN $records | CREATE (new:@state) SET new = fields, new.log = $new_log)
+    FOREACH (_ IN CASE WHEN $discards_state THEN [1] END |
+        CREATE (:@dead_state {{log: $old_log}}))"""
+
+# Returns one record: the packed head, and those records of state that `rows` finds.
+_READ_STATE = f"""
+    {_LOCK_KEY} {_HEAD}
+    WITH head, head.log AS log
+    CALL (log) {{ %(rows)s RETURN collect(row) AS found }}
+    WITH head, found,
+        [row IN found | {{size: CASE WHEN $with_values THEN row.size ELSE size(row.name) / 2 END}}]
+        AS rows
+    WITH head, found, {_TAKEN} AS taken
+    RETURN head.packed,
+        [row IN found[..taken[0]] | [row.name, row.tag, CASE WHEN $with_values THEN row.value END]]"""
+_STATE_BY_NAMES = f"""
+    UNWIND range(0, size($names) - 1) AS place
+    {_STATE} row.log = log AND row.name = $names[place]
+    WITH row ORDER BY place"""
+_STATE_IN_SPAN = f"""
+    {_STATE} row.log = log AND row.name >= $start AND row.name < $stop
+    WITH row ORDER BY row.log %(order)s, row.name %(order)s LIMIT $limit"""
 
 _VERSIONS = """
     MATCH (head:@head) USING INDEX head:@head(key) WHERE head.key IN $keys
@@ -86,25 +127,32 @@ _EXPIRED = f"""
     }}
     RETURN head.packed"""
 
-# Deletes one chunk of a discarded range, and its discard node once the range is empty. Returns no
-# record if there is no discard node.
+# Deletes one chunk of the dead rows that a note names, and the note once none is left. Returns no
+# record if there is no note.
 _PURGE = f"""
     {_LOCK_CLEANUP}
-    MATCH (note:@discard) WITH note, note.log AS log, note.through AS through LIMIT 1
+    MATCH (note:%(note)s) WITH note, note.log AS log, note.through AS through LIMIT 1
     CALL (log, through) {{
-        {_ROWS} row.log = log AND row.sequence <= through
-        WITH row LIMIT $chunk RETURN collect(row) AS rows
+        %(rows)s WITH row LIMIT $chunk RETURN collect(row) AS rows
     }}
     WITH note, rows, {_TAKEN} AS taken
     FOREACH (row IN rows[..taken[0]] | DELETE row)
     FOREACH (_ IN CASE WHEN taken[0] = size(rows) AND taken[0] < $chunk THEN [1] END |
         DELETE note)
     RETURN true"""
+_DEAD_ROWS = {"note": "@discard", "rows": f"{_ROWS} row.log = log AND row.sequence <= through"}
+_DEAD_STATE = {"note": "@dead_state", "rows": f"{_STATE} row.log = log AND row.name >= ''"}
 
 _DROP_RECEIPTS = f"""
     {_LOCK_CLEANUP}
     MATCH (receipt:@receipt) USING INDEX SEEK receipt:@receipt(time) WHERE receipt.time < $before
     WITH receipt LIMIT $chunk DELETE receipt RETURN count(*)"""
+
+
+def key_parameters(key: Key) -> dict[str, object]:
+    """Return the query parameters that select a conversation's head and its lock."""
+    head_id = digest(*key)
+    return {"key": head_id.hex(), "stripe": head_id[0] % STRIPES}
 
 
 class Listing(NamedTuple):
@@ -138,11 +186,18 @@ class Queries:
         self._table = table
         self.read_oldest = self._for_table(_READ % {"order": "ASC"})
         self.read_newest = self._for_table(_READ % {"order": "DESC"})
-        self.commit = self._for_table(_COMMIT)
+        self.commit = self._for_table(_COMMIT % {"state": ""})
+        self.commit_state = self._for_table(_COMMIT % {"state": _COMMIT_STATE})
+        self.get_state = self._for_table(_READ_STATE % {"rows": _STATE_BY_NAMES})
+        self.scan_state_up, self.scan_state_down = (
+            self._for_table(_READ_STATE % {"rows": _STATE_IN_SPAN % {"order": order}})
+            for order in ("ASC", "DESC")
+        )
         self.versions = self._for_table(_VERSIONS)
         self.tenants = self._for_table("MATCH (tenant:@tenant) RETURN tenant.name")
         self.expired = self._for_table(_EXPIRED)
-        self.purge = self._for_table(_PURGE)
+        self.purge = self._for_table(_PURGE % _DEAD_ROWS)
+        self.purge_state = self._for_table(_PURGE % _DEAD_STATE)
         self.drop_receipts = self._for_table(_DROP_RECEIPTS)
 
     def list_heads(self, listing: Listing) -> str:

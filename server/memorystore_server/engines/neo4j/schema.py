@@ -1,12 +1,12 @@
 """Creates Neo4j's constraints and indexes. The package's docstring says what each label holds."""
 
-from neo4j.exceptions import Neo4jError
+from neo4j.exceptions import Forbidden, Neo4jError
 
-from memorystore_server.engines._schema_version import has_usable_schema
+from memorystore_server.engines._schema_version import has_usable_schema, warn_of_forbidden_upgrade
 from memorystore_server.engines.neo4j.connection import Connection
 from memorystore_server.engines.protocol import EngineOptions
 
-VERSION = 1
+VERSION = 2
 
 # For each label, the property that must be unique. Neo4j backs each constraint with an index.
 _UNIQUE = {
@@ -23,6 +23,7 @@ _INDEXES = {
     "by_owner": ("head", "n.tenant, n.owner, n.position"),
     "by_expiry": ("head", "n.expire_time"),
     "by_sequence": ("row", "n.log, n.sequence"),
+    "by_name": ("state", "n.log, n.name"),
     "by_time": ("receipt", "n.time"),
 }
 
@@ -32,15 +33,28 @@ def script(table: str) -> str:
     return "".join(f"{statement};\n" for statement in _statements(table))
 
 
-async def ensure(connection: Connection, options: EngineOptions) -> None:
-    """Check the schema's version, or create the schema if it is missing.
+async def ensure(connection: Connection, options: EngineOptions) -> bool:
+    """Create or upgrade the schema if that is due and allowed. Tell whether it can hold state.
 
     The version is written last, so a database that has a version has the whole schema.
     """
     table = options.table_name
     [[found]] = await connection.run(f"MATCH (n:{table}_schema) RETURN max(n.version)")
-    if has_usable_schema(found, VERSION, options):
-        return
+    exists = has_usable_schema(found, VERSION, options)
+    if exists and (found == VERSION or not options.initialize_schema):
+        return bool(found == VERSION)
+    try:
+        await _create(connection, table)
+    except Forbidden:
+        if not exists:
+            raise
+        warn_of_forbidden_upgrade()
+        return False
+    return True
+
+
+async def _create(connection: Connection, table: str) -> None:
+    """Create whatever is missing of the schema."""
     for statement in _statements(table):
         try:
             await connection.run(statement)

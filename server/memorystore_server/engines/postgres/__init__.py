@@ -1,12 +1,15 @@
 """The PostgreSQL engine, on asyncpg.
 
-Each table's name starts with the configured table name. `schema.sql` has the definitions.
+Each table's name starts with the configured table name. `schema.sql` and `state.sql` have the
+definitions.
 
     conversations   One head for each (tenant, id), indexed for listings and for expiry.
     slots           A conversation's slots, by log id.
     messages        The rows, by (log id, sequence). Each also has a rank, which is higher for
                     later writes, and its search terms under a GIN index (see `text_index.py`).
     discarded       Ranges of dead rows that `purge` has yet to delete.
+    state           The records of state, by (log id, name).
+    dead_state      The logs whose state `purge` has yet to delete.
     receipts        The receipts, by id.
     meta            The schema version.
 

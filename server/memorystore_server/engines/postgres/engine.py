@@ -20,6 +20,7 @@ from memorystore_server.engines.postgres.records import (
     query_of,
     reading_from,
 )
+from memorystore_server.engines.postgres.state import PostgresStateStore, state_composite_of
 from memorystore_server.engines.postgres.text_index import PostgresTextIndex
 from memorystore_server.engines.postgres.urls import dsn_of
 from memorystore_server.engines.protocol import (
@@ -62,6 +63,7 @@ class PostgresEngine:
         self._commits = Batcher(self._commit_all, _MAX_BATCH)
         self._index = PostgresTextIndex(self._database, self._name)
         self.text_index: TextIndex | None = self._index
+        self.state_store: PostgresStateStore | None = None
 
     @classmethod
     def from_url(cls, url: str, options: EngineOptions) -> Self:
@@ -72,7 +74,8 @@ class PostgresEngine:
 
     async def open(self) -> None:
         async with self._database.opening() as connection:
-            await schema.ensure(connection, self._options)
+            if await schema.ensure(connection, self._options):
+                self.state_store = PostgresStateStore(self._database, self._name)
 
     async def close(self) -> None:
         await self._database.close()
@@ -97,17 +100,17 @@ class PostgresEngine:
         # A change that waits for a row's lock would hold up every other change of its batch.
         may_wait = change.before and self._index.is_busy_with(change.before.log)
         if _is_small(change) and not may_wait:
-            outcome = await self._commits.submit(composite_of(change), size_of(change))
+            outcome = await self._commits.submit(change, size_of(change))
         else:
-            [outcome] = await self._commit_all([composite_of(change)])
+            [outcome] = await self._commit_all([change])
         if isinstance(outcome, StoreError):
             raise outcome
         return outcome
 
-    async def _commit_all(self, changes: list[Composite]) -> Sequence[bool | StoreError]:
+    async def _commit_all(self, changes: list[Change]) -> Sequence[bool | StoreError]:
         """Commit changes in one statement. Return for each whether it was applied, or its error."""
         try:
-            records = await self._database.fetch(f"SELECT {self._name}_commit($1)", changes)
+            records = await self._call_commit_function(changes)
         except StoreError as error:
             cause = error.__cause__
             if len(changes) > 1 and getattr(cause, "sqlstate", "").startswith(
@@ -127,6 +130,14 @@ class PostgresEngine:
             return [False if is_duplicate_receipt else error] * len(changes)
         applied = {position for (position,) in records}
         return [position in applied for position in range(1, len(changes) + 1)]
+
+    async def _call_commit_function(self, changes: list[Change]) -> list[asyncpg.Record]:
+        composites = [composite_of(change) for change in changes]
+        if self.state_store and any(change.touches_state for change in changes):
+            states = [state_composite_of(change) for change in changes]
+            query = f"SELECT {self._name}_commit_state($1, $2)"
+            return await self._database.fetch(query, composites, states)
+        return await self._database.fetch(f"SELECT {self._name}_commit($1)", composites)
 
     async def versions(self, keys: Sequence[Key]) -> dict[Key, int]:
         records = await self._database.fetch(
@@ -182,7 +193,7 @@ class PostgresEngine:
         [(has_worked,)] = await self._database.fetch(
             f"SELECT {self._name}_purge($1)", _CLEANUP_ROWS
         )
-        return bool(has_worked)
+        return bool(has_worked or (self.state_store and await self.state_store.purge()))
 
     async def drop_receipts(self, before: int) -> bool:
         dropped = await self._database.fetch(
@@ -202,6 +213,7 @@ class PostgresEngine:
 
 def _is_small(change: Change) -> bool:
     """Tell whether a change is small enough to share a statement with others."""
-    rows = [*change.added, *change.edited]
-    size = len(change.slots or b"") + sum(len(data) for _, data in rows)
-    return size <= _MAX_BATCHED_BYTES and len(rows) + len(change.erased) <= _MAX_BATCHED_ROWS
+    if any(first != last for first, last in change.removed_state):
+        return False  # A range of names does not say how many records it holds.
+    lists = change.added, change.edited, change.erased, change.written_state, change.removed_state
+    return size_of(change) <= _MAX_BATCHED_BYTES and sum(map(len, lists)) <= _MAX_BATCHED_ROWS

@@ -47,7 +47,7 @@ CREATE TABLE {t}_receipts (id bytea PRIMARY KEY, data bytea NOT NULL, time bigin
 CREATE INDEX {t}_by_age ON {t}_receipts (time);
 
 CREATE TABLE {t}_meta (schema_version integer NOT NULL);
-INSERT INTO {t}_meta VALUES ({version});
+INSERT INTO {t}_meta VALUES (1);
 
 -- The read and commit functions take an array of requests, to serve many conversations in one round
 -- trip. The SET clauses of each function force index scans, even in a plan that was cached while

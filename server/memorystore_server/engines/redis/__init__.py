@@ -4,8 +4,10 @@ Below, NAME is the configured table name, and TAG is a hash of a conversation's 
 cluster places a key by the text in its braces (the hash tag), so all keys of one conversation are
 on the same node, where one script can use them together.
 
-    NAME:{TAG}               A hash with the fields version, floor, head and slots.
+    NAME:{TAG}               A hash with the fields version, floor, head, slots and state_count.
     NAME:{TAG}:rows          A sorted set of the rows, scored by sequence.
+    NAME:{TAG}:names         A sorted set of the names in its state. All have the score 0.
+    NAME:{TAG}:state         A hash of each record's tag and value, by "t" or "v" and its name.
     NAME:{TAG}:receipt:ID    A receipt. Redis expires it.
     NAME:{TAG}:attempt:ID    A marker that one attempt to commit was applied, or is forbidden
                              ("fenced"). Redis expires it.

@@ -13,7 +13,7 @@ from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from memorystore_server.engines.batching import TwoLaneBatcher
+from memorystore_server.engines.batching import BATCH_BYTES, TwoLaneBatcher
 from memorystore_server.engines.protocol import EngineOptions
 from memorystore_server.engines.redis.scripts import Script
 from memorystore_server.errors import SetupError, StorageFull, StorageUnavailable
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 # Timeouts and TLS failures are subclasses of OSError.
 _DRIVER_ERRORS = exceptions.RedisError, exceptions.RedisClusterException, OSError
 _OLDEST_SERVER = 7
+_SMALL_READ_BYTES = 512 << 10
+_ANY_SIZE = 2**53
 
 
 class Connection:
@@ -98,6 +100,14 @@ class Connection:
             if not isinstance(error.__cause__, exceptions.NoScriptError):
                 raise
         return await self.call("EVAL", script.source, *rest, reply_bytes=reply_bytes)
+
+    async def read(self, script: Script, keys: Sequence[str], *arguments: Argument) -> Any:
+        """Run a script that takes its reply's room first, and returns nil if that is too little."""
+        reply = await self.run(script, keys, _SMALL_READ_BYTES, *arguments)
+        if reply is None:
+            # A pipeline's replies arrive together, so a large read is repeated in another pipeline.
+            reply = await self.run(script, keys, _ANY_SIZE, *arguments, reply_bytes=BATCH_BYTES)
+        return reply
 
     async def _send(self, commands: list[tuple[Argument, ...]]) -> list[Any]:
         """Send commands in one pipeline, and return a reply or an exception for each."""

@@ -31,14 +31,13 @@ from memorystore_server.engines.protocol import (
 from memorystore_server.engines.redis import scripts
 from memorystore_server.engines.redis.connection import Argument, Client, Connection
 from memorystore_server.engines.redis.index import EXPIRY, LAST, Index, Intent, scope_of, tag_in
+from memorystore_server.engines.redis.state import RedisStateStore, state_keys
 from memorystore_server.errors import StorageFull, StorageUnavailable, StoreError
 
-_VERSION = 1
+_VERSION = 2
 # The most dead rows, and the most abandoned intents, that one clean-up call handles.
 _PURGED_ROWS = 1000
 _SETTLED_INTENTS = 100
-_SMALL_READ_BYTES = 512 << 10
-_ANY_SIZE = 2**53
 
 
 class RedisEngine:
@@ -48,6 +47,7 @@ class RedisEngine:
     """
 
     text_index: TextIndex | None = None
+    state_store: RedisStateStore | None = None
 
     def __init__(self, client: Client | str, options: EngineOptions | None = None) -> None:
         self._options = options or EngineOptions()
@@ -68,9 +68,16 @@ class RedisEngine:
 
     async def open(self) -> None:
         async with self._connection.opening():
-            found = await self._connection.call("GET", self._schema_key)
-            if not has_usable_schema(int(found) if found else None, _VERSION, self._options):
+            found = int(await self._connection.call("GET", self._schema_key) or 0) or None
+            if not has_usable_schema(found, _VERSION, self._options):
                 await self._connection.call("SETNX", self._schema_key, _VERSION)
+            elif found != _VERSION:
+                if not self._options.initialize_schema:
+                    return
+                # Nothing has to be created. The number keeps an earlier release from starting,
+                # which would leave a deleted conversation's state behind.
+                await self._connection.call("SET", self._schema_key, _VERSION)
+        self.state_store = RedisStateStore(self._connection, lambda key: self._hash_key(_tag(key)))
 
     async def close(self) -> None:
         await self._connection.close()
@@ -93,13 +100,7 @@ class RedisEngine:
             *(f"{hash_key}:receipt:{id_.hex()}" for id_ in receipts),
         ]
         wanted = int(slots), *map(int, span or ())
-        reply = await self._connection.run(scripts.READ, keys, _SMALL_READ_BYTES, *wanted)
-        if reply is None:
-            # A pipeline's replies arrive together, so a large read is repeated in another pipeline.
-            reply = await self._connection.run(
-                scripts.READ, keys, _ANY_SIZE, *wanted, reply_bytes=BATCH_BYTES
-            )
-        head, slot_data, rows, found = reply
+        head, slot_data, rows, found = await self._connection.read(scripts.READ, keys, *wanted)
         return Reading(
             unpack_head(head) if head else None,
             # A stored row starts with its sequence as 16 decimal digits.
@@ -137,6 +138,7 @@ class RedisEngine:
         """Run the commit script. Return whether it applied, and the stored version (0 if none)."""
         hash_key = self._hash_key(tag)
         keys = [hash_key, f"{hash_key}:rows", f"{hash_key}:attempt:{intent.attempt.hex()}"]
+        keys += state_keys(hash_key)
         keys += [f"{hash_key}:receipt:{receipt.id.hex()}" for receipt in change.receipts]
         outcome, version = await self._connection.run(
             scripts.COMMIT, keys, *_commit_arguments(change)
@@ -261,4 +263,6 @@ def _commit_arguments(change: Change) -> list[Argument]:
         arguments += len(erased), *(bound for each in erased for bound in each)
         rows = [*change.edited, *change.added]
         arguments += len(rows), *(b"%016d%b" % row for row in rows)
+        for tuples in change.removed_state, change.written_state:
+            arguments += len(tuples), *(field for each in tuples for field in each)
     return arguments + [receipt.data for receipt in change.receipts]

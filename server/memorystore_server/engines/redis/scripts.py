@@ -1,7 +1,7 @@
 """The Redis engine's Lua scripts. The package's docstring describes the keys that they use.
 
-In a cluster, all keys of a script must share a hash tag. So READ, COMMIT, FENCE and PURGE each work
-on one conversation, while ANNOUNCE and SETTLE work on the index.
+In a cluster, all keys of a script must share a hash tag. So ANNOUNCE and SETTLE work on the index,
+and each of the others on one conversation.
 
 A stored row starts with its sequence as 16 decimal digits, which keeps two rows with the same bytes
 distinct in the sorted set. Versions are compared as strings, because Lua's numbers are doubles and
@@ -56,9 +56,40 @@ end
 return {head, slots, rows, receipts}
 """)
 
+# Reads records of state, and returns {head, 1 unless Redis has lost some of the state, records}, or
+# nil if the records hold more than the reply has room for.
+#
+#   KEYS  the conversation's hash, its names, its state
+#   ARGV  the reply's room in bytes, max_bytes, and 1 to read the values or 0 not to
+#         'get' and the names, or a command that lists names, its two bounds and a limit
+READ_STATE = Script("""#!lua flags=no-writes
+local room, max_bytes, wants_values = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1'
+local head, count = unpack(redis.call('HMGET', KEYS[1], 'head', 'state_count'))
+count = tonumber(count or 0)
+local is_whole = redis.call('ZCARD', KEYS[2]) == count and redis.call('HLEN', KEYS[3]) == 2 * count
+local names, first = ARGV, 5
+if ARGV[4] ~= 'get' then
+  names, first = redis.call(ARGV[4], KEYS[2], ARGV[5], ARGV[6], 'LIMIT', 0, ARGV[7]), 1
+end
+local records, size = {}, 0
+for i = first, #names do
+  local name = names[i]
+  local tag = redis.call('HGET', KEYS[3], 't' .. name)
+  if tag then
+    size = size + #name + (wants_values and redis.call('HSTRLEN', KEYS[3], 'v' .. name) or 0)
+    if size > room then return nil end
+    local value = wants_values and redis.call('HGET', KEYS[3], 'v' .. name) or ''
+    records[#records + 1] = {name, tag, value}
+    if size >= max_bytes then break end
+  end
+end
+return {head, is_whole, records}
+""")
+
 # Applies one change. Returns the outcome (applied, refused or fenced) and the stored version.
 #
-#   KEYS  the conversation's hash, its rows, this attempt's marker, then one key for each receipt
+#   KEYS  the conversation's hash, its rows, this attempt's marker, its names, its state, then one
+#         key for each receipt
 #   ARGV  the expected version and the new version (each empty for no head)
 #         the receipts' lifetime in seconds
 #         only if there is a new head:
@@ -67,6 +98,8 @@ return {head, slots, rows, receipts}
 #           1 and the new slots, or 0 to keep the slots
 #           the number of ranges of rows to delete, then each range's first and last sequence
 #           the number of rows to add, then each row
+#           the number of ranges of state to remove, then each range's first and last name
+#           the number of records to write, then each record's name, tag and value
 #         each receipt's data
 #
 # A script cannot roll back, so every check comes before the first write. The script has no `#!lua`
@@ -86,24 +119,41 @@ local version = redis.call('HGET', KEYS[1], 'version') or ''
 local mark = redis.call('GET', KEYS[3])
 if mark then return {mark, version} end
 if version ~= old then return {'refused', version} end
-for i = 4, #KEYS do
+for i = 6, #KEYS do
   if redis.call('EXISTS', KEYS[i]) == 1 then return {'refused', version} end
 end
 
 if new == '' and old ~= '' then
-  redis.call('UNLINK', KEYS[1], KEYS[2])
+  redis.call('UNLINK', KEYS[1], KEYS[2], KEYS[4], KEYS[5])
 elseif new ~= old then
   redis.call('HSET', KEYS[1], 'version', new, 'floor', take(), 'head', take())
-  if take() == '1' then redis.call('UNLINK', KEYS[2]) end
+  if take() == '1' then
+    redis.call('UNLINK', KEYS[2], KEYS[4], KEYS[5])
+    redis.call('HDEL', KEYS[1], 'state_count')
+  end
   if take() == '1' then redis.call('HSET', KEYS[1], 'slots', take()) end
   for _ = 1, tonumber(take()) do redis.call('ZREMRANGEBYSCORE', KEYS[2], take(), take()) end
   for _ = 1, tonumber(take()) do
     local row = take()
     redis.call('ZADD', KEYS[2], string.sub(row, 1, 16), row)
   end
+  local growth = 0
+  for _ = 1, tonumber(take()) do
+    local first, last = '[' .. take(), '[' .. take()
+    for _, name in ipairs(redis.call('ZRANGEBYLEX', KEYS[4], first, last)) do
+      redis.call('HDEL', KEYS[5], 't' .. name, 'v' .. name)
+    end
+    growth = growth - redis.call('ZREMRANGEBYLEX', KEYS[4], first, last)
+  end
+  for _ = 1, tonumber(take()) do
+    local name = take()
+    growth = growth + redis.call('ZADD', KEYS[4], 0, name)
+    redis.call('HSET', KEYS[5], 't' .. name, take(), 'v' .. name, take())
+  end
+  if growth ~= 0 then redis.call('HINCRBY', KEYS[1], 'state_count', growth) end
 end
-for i = 4, #KEYS do redis.call('SET', KEYS[i], take(), 'EX', seconds) end
-if #KEYS == 3 then redis.call('SET', KEYS[3], 'applied', 'EX', 600) end
+for i = 6, #KEYS do redis.call('SET', KEYS[i], take(), 'EX', seconds) end
+if #KEYS == 5 then redis.call('SET', KEYS[3], 'applied', 'EX', 600) end
 return {'applied', new}
 """)
 

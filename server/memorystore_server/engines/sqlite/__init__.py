@@ -6,6 +6,7 @@ Each table's name starts with the configured table name. `schema.py` has the def
     slots           A conversation's slots, by log id.
     messages        The rows, by (log id, sequence). Each also has a rank, which numbers the
                     rows of all conversations in the order in which they were written.
+    state           The records of state, by (log id, name). Their values are in `state_values`.
     discarded       Ranges of dead rows that `purge` has yet to delete.
     receipts        The receipts, by id.
     meta            The schema version.

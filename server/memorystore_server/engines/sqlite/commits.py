@@ -7,12 +7,15 @@ import apsw
 
 from memorystore_server.engines.batching import BATCH_BYTES, SMALL_BYTES, Batcher, size_of
 from memorystore_server.engines.protocol import Change
+from memorystore_server.engines.sqlite import state
 from memorystore_server.engines.sqlite.sessions import WriteSession
 from memorystore_server.engines.sqlite.tables import Tables
 from memorystore_server.errors import StorageFull
 
 # A row takes about as long to write as this many bytes do.
 _BYTES_PER_ROW = 1024
+# A record of state is two rows, and usually replaces two.
+_ROWS_PER_STATE_RECORD = 4
 # The cost of a change that is too large to share a transaction, or to run on the event loop.
 _TOO_LARGE = BATCH_BYTES + 1
 
@@ -40,13 +43,16 @@ class Commits:
         except StorageFull:
             if not _is_removal(change):
                 raise
-            return await self._writer.write(Tables.apply, change, is_removal=True)
+            return await self._writer.write(_apply, change, is_removal=True)
 
     def _cost_of(self, change: Change) -> int:
         """Estimate in bytes what a change writes. Old data counts too, as it is overwritten."""
         rows = len(change.added) + len(change.edited)
         for first, last in change.erased:
             rows += last - first + 1
+        if change.removed_state and any(first != last for first, last in change.removed_state):
+            return _TOO_LARGE  # A range of names does not say how many records it holds.
+        rows += _ROWS_PER_STATE_RECORD * (len(change.written_state) + len(change.removed_state))
         cost = size_of(change) + rows * _BYTES_PER_ROW
         overwrites = change.erased or change.edited or change.slots is not None or not change.after
         if not (change.before and overwrites and self._inline_reader) or cost > BATCH_BYTES:
@@ -65,7 +71,14 @@ class Commits:
         self.count += 1
         inline = self._inline_reader and sum(cost for _, cost in batch) <= BATCH_BYTES
         write = self._writer.write_inline if inline else self._writer.write_now
-        return await write(lambda tables: [tables.apply(change) for change, _ in batch])
+        return await write(lambda tables: [_apply(tables, change) for change, _ in batch])
+
+
+def _apply(tables: Tables, change: Change) -> bool:
+    is_applied = tables.apply(change)
+    if is_applied and change.touches_state:
+        state.apply(tables, change)
+    return is_applied
 
 
 def _leaving_dead_rows(change: Change) -> Change:
@@ -86,7 +99,9 @@ def _leaving_dead_rows(change: Change) -> Change:
 
 
 def _is_removal(change: Change) -> bool:
-    """Tell whether a change deletes a conversation, or removes messages and stores none."""
-    if change.added or change.edited:
+    """Tell whether a change deletes a conversation, or removes from one and stores nothing."""
+    if change.added or change.edited or change.written_state or not change.before:
         return False
-    return bool(change.before and (not change.after or change.erased or change.discarded_through))
+    return bool(
+        not change.after or change.erased or change.discarded_through or change.removed_state
+    )

@@ -22,6 +22,7 @@ from memorystore_server.engines.protocol import (
     Position,
     Reading,
     Span,
+    StateStore,
     TextIndex,
 )
 from memorystore_server.engines.sqlite import connect, migration, schema
@@ -32,6 +33,7 @@ from memorystore_server.engines.sqlite.location import MEMORY, path_of
 from memorystore_server.engines.sqlite.readers import Readers
 from memorystore_server.engines.sqlite.reserve import Reserve
 from memorystore_server.engines.sqlite.sessions import Session, WriteSession
+from memorystore_server.engines.sqlite.state import SqliteStateStore
 from memorystore_server.engines.sqlite.tables import Tables
 from memorystore_server.engines.sqlite.text_index import SqliteTextIndex
 from memorystore_server.errors import SetupError, StorageFull, StoreError
@@ -48,6 +50,7 @@ class SqliteEngine:
     """
 
     text_index: TextIndex | None = None
+    state_store: StateStore | None = None
 
     def __init__(
         self, database: str | apsw.Connection, options: EngineOptions | None = None
@@ -95,6 +98,9 @@ class SqliteEngine:
         self._commits = Commits(writer, readers.inline)
         self._cleaner = Cleaner(readers.small, writer, self._commits, options.connection_timeout)
         self.text_index = SqliteTextIndex(index_reader, writer)
+        # A file that is opened only for reading keeps its version, which may be from before state.
+        if await writer.run(schema.version_of, connection, options.table_name) == schema.VERSION:
+            self.state_store = SqliteStateStore(readers)
 
     async def _open_writer(self) -> tuple[WriteSession, bool]:
         """Return the writer, and whether the engine has opened a file in WAL mode."""

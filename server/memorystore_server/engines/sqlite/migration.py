@@ -1,7 +1,8 @@
-"""Brings a database of schema version 1 up to version 2. Only the search index differs.
+"""Brings a database of an earlier schema version up to the present one.
 
-No message is indexed again. The old FTS5 table's pages become those of `search_0`, where its words
-count as shard 0, and the table in which FTS5 kept each message's words becomes `terms`.
+Version 3 adds the tables for state. Version 2 changes only the search index, and indexes no message
+again. The old FTS5 table's pages become those of `search_0`, where its words count as shard 0, and
+the table in which FTS5 kept each message's words becomes `terms`.
 """
 
 import asyncio
@@ -75,7 +76,7 @@ async def migrate_if_due(writer: WriteSession) -> None:
     while True:
         try:
             if await writer.run(_is_due, writer.tables):
-                logger.info("migrating the database to schema version 2")
+                logger.info("migrating the database to schema version %d", schema.VERSION)
                 await writer.write(_migrate)
             return
         except StorageUnavailable as error:
@@ -85,10 +86,10 @@ async def migrate_if_due(writer: WriteSession) -> None:
 
 
 def _is_due(tables: Tables) -> bool:
-    """Tell whether to migrate. An export only reads, and needs no search index, so it does not."""
+    """Tell whether to migrate. An export only reads, and can read any version, so it does not."""
     connection = tables.connection
     is_read_only = connection.readonly("main") or connection.pragma("query_only")
-    return not is_read_only and schema.version_of(connection, tables.name) == 1
+    return not is_read_only and schema.version_of(connection, tables.name) != schema.VERSION
 
 
 def _migrate(tables: Tables) -> None:
@@ -96,6 +97,14 @@ def _migrate(tables: Tables) -> None:
     t = tables.name
     if not _is_due(tables):
         return
+    if schema.version_of(tables.connection, t) == 1:
+        _migrate_search_index(tables)
+    tables.execute(schema.STATE_SCRIPT.format(t=t))
+    tables.execute(f"UPDATE {t}_meta SET schema_version = {schema.VERSION}")
+
+
+def _migrate_search_index(tables: Tables) -> None:
+    t = tables.name
     script = _BEFORE + schema.SEARCH_SCRIPT + _AFTER + schema.SETTINGS_SCRIPT
     tables.execute(script.format(t=t, block_bits=BLOCK_BITS, times=ALL_TIMES)).fetchall()
     size, large = tables.execute(

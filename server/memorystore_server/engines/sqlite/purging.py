@@ -1,8 +1,8 @@
 """Deletes dead rows in steps that are bounded both in rows and in bytes.
 
-The table `discarded` has one entry for each range of dead rows. A step is given some entries by
-their rowids. SQLite may give the rowid of a finished entry to a new one. That does no harm, since
-the rows of any entry may be deleted at any time.
+The table `discarded` has one entry for each range of dead rows, and one for each log whose state is
+dead. A step is given some entries by their rowids. SQLite may give the rowid of a finished entry to
+a new one. That does no harm, since the rows of any entry may be deleted at any time.
 
 Each function runs a fixed number of statements that return one row, because a thread has to wait
 for Python's global lock after every row, and here it would do so while it holds the write lock.
@@ -11,6 +11,7 @@ for Python's global lock after every row, and here it would do so while it holds
 import json
 from collections.abc import Sequence
 
+from memorystore_server.engines.sqlite.state import DEAD_STATE
 from memorystore_server.engines.sqlite.tables import Tables
 
 # A step works on this many entries. It ends with the row that reaches either of the other limits.
@@ -61,9 +62,24 @@ def step(tables: Tables, entries: Sequence[int]) -> list[int]:
         """,
         chosen,
     )
+    is_dead_state = f"d.through = {DEAD_STATE} AND s.log = d.log"
+    tables.execute(
+        f"""
+        WITH dead AS (
+          SELECT s.log, name, size FROM {t}_discarded d CROSS JOIN {t}_state s ON {is_dead_state}
+          WHERE {is_chosen} LIMIT {_STEP_ROWS}
+        ), summed AS (
+          SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS size_before FROM dead
+        )
+        DELETE FROM {t}_state
+        WHERE (log, name) IN (SELECT log, name FROM summed WHERE size_before < {_STEP_BYTES})
+        """,
+        chosen,
+    )
     tables.execute(
         f"DELETE FROM {t}_discarded AS d WHERE {is_chosen} AND NOT EXISTS"
-        f" (SELECT 1 FROM {t}_messages m WHERE m.log = d.log AND m.sequence <= d.through)",
+        f" (SELECT 1 FROM {t}_messages m WHERE m.log = d.log AND m.sequence <= d.through)"
+        f" AND NOT EXISTS (SELECT 1 FROM {t}_state s WHERE {is_dead_state})",
         chosen,
     )
     left: list[int] = json.loads(

@@ -7,7 +7,7 @@ import apsw
 from memorystore_server.engines.foreign_stores import store_with
 from memorystore_server.errors import SetupError
 
-VERSION = 2
+VERSION = 3
 
 # `{t}` stands for the configured table name. The tables are ordinary rowid tables with separate
 # indexes, because an append to those costs half as much as an append to a WITHOUT ROWID table.
@@ -40,8 +40,8 @@ CREATE TABLE {t}_messages (
 );
 CREATE UNIQUE INDEX {t}_by_sequence ON {t}_messages (log, sequence);
 
--- Each entry says that the messages of a log up to a sequence are dead. They are deleted in the
--- background, a few at a time.
+-- Each entry says that the messages of a log up to a sequence are dead or, with the sequence 0,
+-- that its state is. They are deleted in the background, a few at a time.
 CREATE TABLE {t}_discarded (log BLOB NOT NULL, through INTEGER NOT NULL);
 
 CREATE TABLE {t}_receipts (id BLOB PRIMARY KEY, data BLOB NOT NULL, time INTEGER NOT NULL);
@@ -103,6 +103,25 @@ CREATE TABLE {t}_search_state (
 INSERT INTO {t}_search_state VALUES (0, 0, 0, 0, NULL);
 """
 
+# The part of the schema that version 3 added.
+STATE_SCRIPT = """\
+
+-- The state of each conversation. `size` is that of the value.
+CREATE TABLE {t}_state (
+  log BLOB NOT NULL,
+  name BLOB NOT NULL,
+  tag BLOB NOT NULL,
+  size INTEGER NOT NULL,
+  value_id INTEGER NOT NULL,
+  PRIMARY KEY (log, name)
+) WITHOUT ROWID;
+CREATE TABLE {t}_state_values (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
+CREATE TRIGGER {t}_drop_value AFTER DELETE ON {t}_state
+BEGIN
+  DELETE FROM {t}_state_values WHERE id = old.value_id;
+END;
+"""
+
 # FTS5 would merge its segments in bursts that hold the write lock for long, so the engine asks for
 # each merge step itself. With secure-delete, a deleted term is overwritten and not just marked.
 SETTINGS_SCRIPT = """\
@@ -115,7 +134,8 @@ VALUES ('automerge', 0), ('crisismerge', 200), ('secure-delete', 1);
 
 def script(table_name: str) -> str:
     """Return the SQL that creates the schema."""
-    return (_SCRIPT + SEARCH_SCRIPT + SETTINGS_SCRIPT).format(t=table_name, version=VERSION)
+    whole = _SCRIPT + SEARCH_SCRIPT + SETTINGS_SCRIPT + STATE_SCRIPT
+    return whole.format(t=table_name, version=VERSION)
 
 
 def version_of(connection: apsw.Connection, table_name: str) -> int | None:

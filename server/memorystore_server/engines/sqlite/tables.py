@@ -182,7 +182,7 @@ class Tables:
                 f"DELETE FROM {t}_messages WHERE {self._in_ranges}", (json.dumps(ranges), log_id)
             )
         if change.discarded_through:
-            self._discard(log_id, change.discarded_through)
+            self.discard(log_id, change.discarded_through)
 
     def _set_aside_large_rows(self, log_id: bytes, ranges: Sequence[tuple[int, int]]) -> None:
         """Move large rows to a new log that has no head, and discard that log.
@@ -197,9 +197,9 @@ class Tables:
             (dead_log_id, json.dumps(ranges), log_id),
         )
         if self.connection.changes():
-            self._discard(dead_log_id, max(last for _, last in ranges))
+            self.discard(dead_log_id, max(last for _, last in ranges))
 
-    def _discard(self, log_id: bytes, through: int) -> None:
+    def discard(self, log_id: bytes, through: int) -> None:
         self.execute(f"INSERT INTO {self.name}_discarded VALUES (?, ?)", (log_id, through))
 
     def _write_slots_and_rows(self, log_id: bytes, change: Change) -> None:

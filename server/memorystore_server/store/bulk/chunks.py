@@ -9,6 +9,9 @@ running hash of them. A later import hashes the source in the same way, and comp
     a b c            a b c d e        adds d and e
     a b c            a x c d          is refused, because the source was edited
     a b c + a write  a b c d          is refused, because both sides have changed
+
+State follows the messages. Like the heading, it is made equal to the source's, unless somebody has
+written to the conversation since it was imported.
 """
 
 from dataclasses import dataclass, field
@@ -21,6 +24,7 @@ from memorystore_server.model.rows import Entry
 from memorystore_server.model.slots import parse_slots
 from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.store.bulk.heading import Heading, create_from, write_heading
+from memorystore_server.store.bulk.state_slice import StateSlice
 from memorystore_server.store.draft import Draft
 
 
@@ -35,7 +39,7 @@ class ConversationImport:
 
     key: Key
     heading: Heading
-    # A hash of the heading as the source gave it, before the import filled anything in.
+    # A hash of the heading and the state as the source gave them, with nothing filled in.
     heading_digest: bytes
     # The conversation's `last_message_time` in the target.
     active_time: int
@@ -45,11 +49,13 @@ class ConversationImport:
     # Whether any of its chunks so far has changed the target, or was refused.
     is_changed: bool = False
     is_refused: bool = False
+    # Whether the target lacks state that an earlier chunk held, and was not allowed to store.
+    lacks_state: bool = False
 
 
 @dataclass
 class Chunk:
-    """Consecutive messages of one conversation, which are stored by one commit."""
+    """Consecutive messages and state of one conversation, which are stored by one commit."""
 
     conversation: ConversationImport
     # How many of the conversation's messages come before this chunk.
@@ -57,6 +63,7 @@ class Chunk:
     # `digests[n]` is the running hash of the conversation's first `start + n` messages.
     digests: list[bytes] = field(default_factory=lambda: [b""])
     entries: list[Entry] = field(default_factory=list)
+    state: StateSlice = field(default_factory=StateSlice)
     is_last: bool = False
 
     @property
@@ -64,19 +71,22 @@ class Chunk:
         return self.start + len(self.entries)
 
     def following(self) -> "Chunk":
-        """Return an empty chunk for the messages after this one's."""
-        return Chunk(self.conversation, self.end, self.digests[-1:])
+        """Return an empty chunk for what comes after this one."""
+        state = StateSlice(self.state.stop)
+        return Chunk(self.conversation, self.end, self.digests[-1:], state=state)
 
     async def write(self, draft: Draft, _receipts: object) -> int | None:
         """Store the chunk. Return how many messages were new, or None if nothing had to change."""
         if (new := await self._new_entries(draft)) is None:
             return None
         conversation = self.conversation
+        state_edits = await self.state.edits_for(draft, is_last=self.is_last)
         if is_created := draft.live is None:
             create_from(draft, conversation.heading, conversation.active_time)
         elif new:
             draft.head.active_time = max(draft.head.active_time, conversation.active_time)
         draft.add_entries(new)
+        draft.edit_state(state_edits)
         if self.is_last:
             write_heading(draft, conversation.heading, conversation.summarized_count)
         elif is_created:
@@ -99,7 +109,7 @@ class Chunk:
     async def _new_entries(self, draft: Draft) -> list[Entry] | None:
         """Return the entries that the target lacks, or None if the target needs no change."""
         if (head := draft.live) is None:
-            if self.start:
+            if self.start or self.state.start:
                 raise _refusal("it was deleted or expired during the import")
             return self.entries
         head.check_intact()
@@ -120,9 +130,17 @@ class Chunk:
             reason = "it no longer begins with the messages that an earlier import brought"
         else:
             new = self.entries[stored_count:]
-            if not new and (not self.is_last or mark.heading_digest == heading_digest):
+            is_untouched = head.data.revision == mark.revision
+            if not new and not self.is_last:
+                edits = await self.state.edits_for(draft, is_last=False)
+                if edits.records and is_untouched:
+                    return new
+                # Only the last chunk can tell whether the source has changed as well.
+                self.conversation.lacks_state |= any(edits.records.values())
                 return None
-            if head.data.revision == mark.revision:
+            if not new and mark.heading_digest == heading_digest:
+                return None
+            if is_untouched:
                 return new
             reason = "it has changed both in the source and in the target since it was imported"
         if await self._is_stored_anyway(draft):
@@ -130,7 +148,7 @@ class Chunk:
         raise _refusal(reason)
 
     async def _is_stored_anyway(self, draft: Draft) -> bool:
-        """Tell whether the target holds this chunk's messages, although no import mark says so.
+        """Tell whether the target holds all of this chunk, although no import mark says so.
 
         That happens when an export is imported back into the store that it came from.
         """
@@ -141,6 +159,9 @@ class Chunk:
             stored = parse_slots(Slots, (await draft.slots()).SerializeToString()).system_message
             if _without_time(stored) != _without_time(heading.slots.system_message):
                 return False
+        edits = await self.state.edits_for(draft, is_last=False)
+        if self.conversation.lacks_state or any(edits.records.values()):
+            return False
         if not self.entries:
             return True
         found = draft.stored_log.scan(self.entries[0].sequence - 1, self.entries[-1].sequence)

@@ -32,6 +32,7 @@ DERIVED_FIELDS = frozenset(
 # The fields that are not exported, because they mean something only in the database that has them.
 LOCAL_FIELDS = frozenset(
     {"epoch", "revision", "last_stamp", "origin", "summary_lease", "import_mark", "fork_deadline"}
+    | {"state_revision"}
 )
 # The fields that are exported, but in another form, by the functions below.
 _CONVERTED_FIELDS = frozenset({"create_time", "issued_sequence", "settings"})

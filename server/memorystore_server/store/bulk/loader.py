@@ -6,22 +6,26 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from memorystore.v1.message_pb2 import ROLE_SYSTEM, ChatMessage
+from memorystore.v1.state_pb2 import StateEntry
+from memorystore_server.engines.protocol import StateRecord
 from memorystore_server.errors import StoreError, invalid
 from memorystore_server.formats import estimate_text_tokens
 from memorystore_server.model.access import Caller
 from memorystore_server.model.admission import admit, tokens_of
 from memorystore_server.model.clock import set_time
 from memorystore_server.model.rows import Entry
+from memorystore_server.model.state import name_of, new_stamp, tag_from
 from memorystore_server.model.storage_pb2 import Slots
-from memorystore_server.model.validation import check_write_size
+from memorystore_server.model.validation import check_time, check_write_size
 from memorystore_server.store.bulk.chunks import Chunk, ConversationImport, digest_after
 from memorystore_server.store.bulk.heading import LAST_SEQUENCE, SLOT_NAMES, Heading, check_heading
+from memorystore_server.store.state_reader import state_store_of
 from memorystore_server.store.store import Store
 from memorystore_server.store.write_queue import STORAGE_FAILURES
 
 # The loader buffers this much before it asks to be flushed. A server on the same database may have
 # to wait for one flush, so the buffer is kept small.
-_BUFFER_MESSAGES = 2_000
+_BUFFER_ROWS = 2_000
 _BUFFER_BYTES = 2 << 20
 _BUFFER_CHUNKS = 250
 
@@ -40,8 +44,9 @@ class Loaded:
 class BulkLoader:
     """Validates conversations and stores them, safely beside a running server.
 
-    For each conversation, call `begin` with its heading, `add` with each message, and then `end`.
-    These only fill a buffer. Call `flush` whenever `is_full`, and once after the last conversation.
+    For each conversation, call `begin` with its heading, `add` with each message, `add_state` with
+    each entry of its state, and then `end`. These only fill a buffer. Call `flush` whenever
+    `is_full`, and once after the last conversation.
     """
 
     def __init__(self, store: Store, *, keep_expiry: bool = False, dry_run: bool = False) -> None:
@@ -53,12 +58,12 @@ class BulkLoader:
         # The chunk that `add` fills, and the finished chunks that wait for `flush`.
         self._chunk: Chunk | None = None
         self._buffer: list[Chunk] = []
-        self._buffered_messages = self._buffered_bytes = 0
+        self._buffered_rows = self._buffered_bytes = 0
 
     @property
     def is_full(self) -> bool:
         return (
-            self._buffered_messages >= _BUFFER_MESSAGES
+            self._buffered_rows >= _BUFFER_ROWS
             or self._buffered_bytes >= _BUFFER_BYTES
             or len(self._buffer) >= _BUFFER_CHUNKS
         )
@@ -132,8 +137,26 @@ class BulkLoader:
         current.last_sequence = sequence
         if sequence <= slots.summary.through_sequence:
             current.summarized_count += 1
-        self._buffered_messages += 1
+        self._buffered_rows += 1
         self._buffered_bytes += len(body)
+
+    def add_state(self, entry: StateEntry) -> None:
+        """Add an entry of state, which gets a new version. An invalid one raises `StoreError`."""
+        chunk, store = self._chunk, self._store
+        assert chunk is not None
+        current, name, value = chunk.conversation, name_of("key", entry.key), entry.value
+        if not self._dry_run:  # A dry run leaves an old schema as it is.
+            state_store_of(store.engine)
+        if name < chunk.state.stop:
+            raise invalid("the keys of state must ascend, as bytes")
+        check_write_size("the value", len(value), store.config)
+        check_time("update_time", entry.update_time)
+        has_time = entry.HasField("update_time")
+        time = entry.update_time.ToMicroseconds() if has_time else current.active_time
+        chunk.state.records.append(StateRecord(name, tag_from(time, new_stamp()), value))
+        current.heading_digest = digest_after(digest_after(current.heading_digest, name), value)
+        self._buffered_rows += 1
+        self._buffered_bytes += len(name) + len(value)
 
     def end(self) -> None:
         """Finish the current conversation, if there is one."""
@@ -147,11 +170,11 @@ class BulkLoader:
 
         `on_refusal` gets the id of each conversation that conflicts with one in the store, and why.
         """
-        if self._chunk and self._chunk.entries:
+        if self._chunk and (self._chunk.entries or self._chunk.state.records):
             self._buffer.append(self._chunk)
             self._chunk = self._chunk.following()
         chunks = [chunk for chunk in self._buffer if not chunk.conversation.is_refused]
-        self._buffer, self._buffered_messages, self._buffered_bytes = [], 0, 0
+        self._buffer, self._buffered_rows, self._buffered_bytes = [], 0, 0
         writes = [
             self._store.writes.submit(
                 chunk.conversation.key, chunk.dry_run if self._dry_run else chunk.write

@@ -9,16 +9,19 @@ from typing import Any
 import apsw
 
 from memorystore.v1.message_pb2 import ChatMessage
+from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.config import Config
-from memorystore_server.engines.protocol import MAX_SEQUENCE, Engine, Key, Reading, Row, Span
+from memorystore_server.engines.protocol import MAX_SEQUENCE, Engine, Key, Reading, Row, Span, StateRecord
 from memorystore_server.errors import DataDamaged, SetupError
 from memorystore_server.model.head import Head, data_of
 from memorystore_server.model.rows import entries_of
 from memorystore_server.model.slots import check_slots, parse_slots
+from memorystore_server.model.state import fill_entry
 from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.store.bulk.heading import Heading, heading_of
 from memorystore_server.store.log_reader import LogReader, Stale, check_rows
 from memorystore_server.store.removal import heads_oldest_first
+from memorystore_server.store.state_reader import RECORDS_PER_READ, StateReader, whole_state
 from memorystore_server.store.store import Store
 
 # Most conversations fit into this first read, and several such reads run at once.
@@ -40,8 +43,8 @@ class KeepsChanging(Exception):
 class BulkReader:
     """Reads every live conversation once, each as it was at one moment.
 
-    Memory use does not grow with the store. The list of conversations, and each long log, is kept
-    in a temporary SQLite database, which spills to disk.
+    Memory use does not grow with the store. The list of conversations, each long log and all state
+    is kept in a temporary SQLite database, which spills to disk.
     """
 
     def __init__(self, engine: Engine, config: Config) -> None:
@@ -62,17 +65,19 @@ class BulkReader:
 
     async def read(
         self, tenants: list[str], owner: str | None = None
-    ) -> AsyncGenerator[tuple[Heading, Iterable[ChatMessage]], None]:
-        """Yield each conversation's heading and messages, the least recently active first.
+    ) -> AsyncGenerator[tuple[Heading, Iterable[ChatMessage | StateEntry]], None]:
+        """Yield each conversation's heading and content, the least recently active first.
 
-        A conversation's messages can be iterated only until the next conversation is asked for.
+        The content is the messages and then the state. It can be iterated only until the next
+        conversation is asked for.
         A damaged conversation raises `SetupError`, so that no export lacks one in silence.
         """
         with closing(apsw.Connection("")) as scratch:
             scratch.execute(
                 "PRAGMA journal_mode = OFF; BEGIN;"
                 "CREATE TABLE keys (tenant TEXT, id TEXT, count, UNIQUE (tenant, id));"
-                "CREATE TABLE log (sequence INTEGER PRIMARY KEY, data BLOB)"
+                "CREATE TABLE log (sequence INTEGER PRIMARY KEY, data BLOB);"
+                "CREATE TABLE state (name BLOB, tag BLOB, value BLOB)"
             ).fetchall()
             await self._list_keys(tenants, owner, scratch)
             listed = scratch.execute("SELECT tenant, id FROM keys ORDER BY rowid")
@@ -83,7 +88,7 @@ class BulkReader:
                         whole = await self._read_rest(reading, owner, scratch)
                     if whole:
                         heading, rows = whole
-                        yield heading, _messages_of(key, rows)
+                        yield heading, _content_of(key, rows, scratch)
 
     async def _list_keys(
         self, tenants: list[str], owner: str | None, scratch: apsw.Connection
@@ -105,7 +110,10 @@ class BulkReader:
     async def _read_rest(
         self, reading: Reading, owner: str | None, scratch: apsw.Connection
     ) -> tuple[Heading, Iterable[Row]] | None:
-        """Return a conversation's heading and all its rows, or None if it is not to be exported."""
+        """Return a conversation's heading and all its rows, or None if it is not to be exported.
+
+        Its state is left in the scratch database.
+        """
         for _ in range(_ATTEMPTS):
             head = Head.if_live(reading.head, self._store.defaults, self._store.clock.now())
             if reading.head and head is None and not data_of(reading.head).fork_deadline:
@@ -116,13 +124,25 @@ class BulkReader:
             check_rows(head, _FIRST_SPAN, reading.rows)
             check_slots(head, slots := parse_slots(Slots, reading.slots))
             heading = heading_of(head, slots)
-            if len(reading.rows) == head.data.message_count:
+            is_state_copied = await self._copy_state(head, scratch)
+            if is_state_copied and len(reading.rows) == head.data.message_count:
                 return heading, reading.rows
-            if await self._copy_log(head, reading.rows, scratch):
+            if is_state_copied and await self._copy_log(head, reading.rows, scratch):
                 rows: Any = scratch.execute("SELECT sequence, data FROM log ORDER BY sequence")
                 return heading, rows
             reading = await self._read_start(head.key)
         raise KeepsChanging(heading.conversation.id)
+
+    async def _copy_state(self, head: Head, scratch: apsw.Connection) -> bool:
+        """Copy the state into the scratch database. Return False if it was changed meanwhile."""
+        scratch.execute("DELETE FROM state")
+        span = whole_state(RECORDS_PER_READ, _LATER_BYTES)
+        try:
+            async for page in StateReader(self._store.engine, head).pages(span):
+                scratch.executemany("INSERT INTO state VALUES (?, ?, ?)", page)
+        except Stale:
+            return False
+        return True
 
     async def _copy_log(self, head: Head, rows: list[Row], scratch: apsw.Connection) -> bool:
         """Copy a long log into the scratch database, starting with the rows already read.
@@ -139,10 +159,14 @@ class BulkReader:
         return True
 
 
-def _messages_of(key: Key, rows: Iterable[Row]) -> Iterator[ChatMessage]:
+def _content_of(key: Key, rows: Iterable[Row], scratch: Any) -> Iterator[ChatMessage | StateEntry]:
     with _naming_damage(key):
         for row in rows:
             yield entries_of([row])[0].message()
+        for record in scratch.execute("SELECT * FROM state ORDER BY rowid"):
+            fill_entry(entry := StateEntry(), StateRecord(*record))
+            entry.ClearField("version")  # An import gives each entry a new one.
+            yield entry
 
 
 @contextmanager

@@ -79,44 +79,51 @@ class _JsonPage(NamedTuple):
     conversation: tuple[str, int]
     heading: bytes
     messages: bytes
+    state: bytes
 
 
 def _json_of(data: bytes) -> _JsonPage:
     page = api.ExportOwnerResponse.FromString(data)
     fields: dict[str, Any] = MessageToDict(page, preserving_proto_field_name=True)
     messages = _without_brackets(fields.pop("messages", []))
+    state = _without_brackets(fields.pop("state", []))
     conversation = page.conversation.id, page.conversation.create_time.ToMicroseconds()
-    return _JsonPage(conversation, _without_brackets(fields), messages)
+    return _JsonPage(conversation, _without_brackets(fields), messages, state)
 
 
 class _JsonDocument:
     """Writes the pages of an export as one JSON document, without holding more than one page.
 
         {"conversations": [
-        {"conversation": {...}, "system_message": {...}, "messages": [...]},
+        {"conversation": {...}, "system_message": {...}, "messages": [...], "state": [...]},
         ...
         ]}
 
-    A long conversation comes in several pages, which are joined into one object here.
+    A long conversation comes in several pages, which are joined into one object here. "state" is
+    left out if there is none.
     """
 
     def __init__(self) -> None:
         # The id and the creation time of the conversation whose object is still open.
         self._current: tuple[str, int] | None = None
-        self._has_messages = False
+        # Which of its lists is open, and whether that has an element yet.
+        self._is_in_state = self._has_elements = False
 
     def add(self, page: _JsonPage) -> bytes:
         """Return the text that this page adds to the document."""
-        conversation, heading, messages = page
-        if conversation != self._current:
+        text = b""
+        if page.conversation != self._current:
             before = b"]},\n" if self._current else b'{"conversations": [\n'
-            self._current, self._has_messages = conversation, bool(messages)
-            return b'%s{%s, "messages": [%s' % (before, heading, messages)
-        if not messages:
-            return b""
-        separator = b", " if self._has_messages else b""
-        self._has_messages = True
-        return separator + messages
+            text = b'%s{%s, "messages": [' % (before, page.heading)
+            self._current = page.conversation
+            self._is_in_state = self._has_elements = False
+        if page.state and not self._is_in_state:
+            text += b'], "state": ['
+            self._is_in_state, self._has_elements = True, False
+        if elements := page.messages or page.state:
+            text += b", " + elements if self._has_elements else elements
+            self._has_elements = True
+        return text
 
     def end(self) -> bytes:
         return b"]}\n]}\n" if self._current else b'{"conversations": []}\n'
