@@ -26,6 +26,12 @@ def api(shared_settings):
         yield served
 
 
+@pytest.fixture(scope="module")
+def keeps_state(api):
+    if "state" not in api.GetServerInfo().features:
+        pytest.skip("this engine keeps no state")
+
+
 @pytest.fixture
 def chat(api):
     return api.chat()

@@ -9,6 +9,8 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate
 
+from tests.faults.state_model import StateRead, Take, state_violations
+
 
 @dataclass(frozen=True)
 class State:
@@ -48,7 +50,8 @@ def violations(history, log):
             *_check_contents(appends, log),
             *_check_reads(reads, log),
             *_check_real_time(history),
-            *_check_etags(appends),
+            *_check_etags(appends, [event for event in history if isinstance(event, Take)]),
+            *state_violations(history, log),
         ]
     )
 
@@ -86,20 +89,22 @@ def _check_real_time(history):
     reached = [0, *accumulate((event.reached for event in by_end), max)]
     for event in history:
         known = reached[bisect_left(ends, event.began)]
-        if isinstance(event, Read) and event.reached < known:
+        if isinstance(event, Read | StateRead) and event.reached < known:
             yield "stale read", (event, known)
         if isinstance(event, Append) and event.sequences and event.sequences[0] <= known:
             yield "out of order", (event, known)
 
 
-def _check_etags(appends):
+def _check_etags(appends, takes):
     writer_of = {sequence: append for append in appends for sequence in append.sequences}
     winners = {}
     for append in (append for append in appends if append.expected):
         place = append.expected.last_sequence + 1
         if not append.sequences:
-            rival = writer_of.get(place)
-            if rival is None or rival.began > append.ended:
+            # A take changes the etag too.
+            rivals = [t for t in takes if t.has_won and t.seen.reached == place - 1]
+            rivals += [writer_of[place]] if place in writer_of else []
+            if all(rival.began > append.ended for rival in rivals):
                 yield "refused without a rival", append
         elif winners.setdefault(append.expected.etag, append) is not append:
             yield "two winners", (winners[append.expected.etag], append)

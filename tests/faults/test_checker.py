@@ -10,6 +10,7 @@ from memorystore_server import running
 from memorystore_server.engines.sqlite import SqliteEngine
 from memorystore_server.operations.guarded_write import GuardedWrite
 from tests.faults.checker import Append, Read, State, violations
+from tests.faults.state_model import StateRead, Take
 from tests.faults.workload import Route, Workload
 from tests.support.processes import ServerProcess
 
@@ -49,6 +50,14 @@ class ServesOldReads(SqliteEngine):
         return old._replace(rows=[row for row in reading.rows if row[0] <= last])
 
 
+class DropsState(SqliteEngine):
+    commits = itertools.count()
+
+    async def commit(self, change):
+        is_dropped = next(self.commits) % 3 == 0
+        return await super().commit(replace(change, written_state=()) if is_dropped else change)
+
+
 def found_on(engine):
     with running(engine=engine) as server:
         with Workload(server.address, seed=4) as workload:
@@ -58,7 +67,7 @@ def found_on(engine):
 
 @pytest.mark.parametrize(
     ("engine", "kind"),
-    [(DropsCommits, "lost"), (RepeatsCommits, "repeated"), (ServesOldReads, "stale read")],
+    [(DropsCommits, "lost"), (RepeatsCommits, "repeated"), (ServesOldReads, "stale read"), (DropsState, "state apart from its messages")],
 )
 def test_the_checker_catches_a_faulty_engine(db, engine, kind):
     assert kind in found_on(engine(str(db)))
@@ -81,12 +90,19 @@ def test_the_checker_catches_a_server_that_forgets_when_killed():
 EMPTY = State("", 0)
 A, B = Append(0, 1, ["a"], None, [1]), Append(2, 3, ["b"], None, [2])
 LOG = [(1, "a"), (2, "b")]
+SEEN = StateRead(4, 5, 2, "b", "v2")
+TAKE = Take(6, 7, SEEN, has_won=True)
 
 
 @pytest.mark.parametrize(
     ("kind", "history", "log"),
     [
         (None, [A, B, Read(4, 5, 0, LOG, 2)], LOG),
+        (None, [A, B, SEEN, TAKE, StateRead(8, 9, 2, None, None)], LOG),
+        ("two takers", [A, B, TAKE, replace(TAKE)], LOG),
+        ("state lost", [A, B, StateRead(4, 5, 2, None, None), TAKE], LOG),
+        ("taken state came back", [A, B, TAKE, replace(SEEN, began=8, ended=9)], LOG),
+        ("version recurred", [A, B, StateRead(1, 2, 1, "a", "v2"), SEEN], LOG),
         ("gap", [A, replace(B, sequences=[3])], [(1, "a"), (3, "b")]),
         ("misplaced", [A, B], [(1, "b"), (2, "a")]),
         ("interleaved", [Append(0, 9, ["a", "c"], None, [1, 3]), B], [*LOG, (3, "c")]),

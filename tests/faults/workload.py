@@ -14,7 +14,8 @@ import grpc
 
 from tests.faults.checker import Append, Read, State, violations
 from tests.faults.probes import reason_of, wait_until
-from tests.support.api import Api, sequences, texts, user
+from tests.faults.state_model import KEY, StateRead, Take
+from tests.support.api import Api, put, remove, sequences, texts, user
 from tests.system.python_client.harness import Proxy
 
 CONVERSATIONS = ("shared-a", "shared-b", "shared-c")
@@ -59,7 +60,7 @@ class Route(Proxy):
 
 
 class Workload:
-    """For the length of a `with`, clients append, append conditionally and read.
+    """For the length of a `with`, clients append, append conditionally, read, and take state.
 
     Each repeats a call until it has a definite answer. The seed fixes what each client chooses;
     how their calls interleave is up to the machine.
@@ -97,7 +98,8 @@ class Workload:
         found = {}
         with closing(Api(address)) as api:
             for id, history in self.histories.items():
-                found |= violations(history, _pairs(api.chat(id=id).log()))
+                self._read_state(chat := api.chat(id=id))
+                found |= violations(history, _pairs(chat.log()))
         return found
 
     def _run_client(self, number):
@@ -109,7 +111,10 @@ class Workload:
                 if self._stopping.is_set():
                     return
                 chat, name = api.chat(id=rng.choice(CONVERSATIONS)), f"{number}.{step}"
-                kind = rng.choice(["append", "append", "read", "read and append", "old etag"])
+                kind = rng.choice(["append", "append", "read", "read and append", "old etag", "take"])
+                if kind == "take":
+                    self._take(chat, name)
+                    continue
                 if kind.startswith("read"):
                     seen[chat.id] = self._read(chat, max(0, seen[chat.id].last_sequence - 5))
                 if kind != "read":
@@ -129,6 +134,7 @@ class Workload:
     def _append(self, chat, name, count, expected):
         written = [f"{name}.{n}" for n in range(count)]
         fields = {"request_id": name, "expected_etag": expected and expected.etag}
+        fields["state_changes"] = [put(KEY, written[-1].encode())]
         began = next(self._ticks)
         try:
             given = self._answer(lambda: chat.append(*map(user, written), **fields)).sequences
@@ -138,6 +144,28 @@ class Workload:
             given = []
         append = Append(began, next(self._ticks), written, expected, list(given))
         self.histories[chat.id].append(append)
+
+    def _read_state(self, chat):
+        began = next(self._ticks)
+        answer = self._answer(lambda: chat.send("GetState", keys=[KEY]))
+        found = [(entry.value.decode(), entry.version) for entry in answer.entries]
+        text, version = found[0] if found else (None, None)
+        read = StateRead(began, next(self._ticks), answer.conversation.last_sequence, text, version)
+        self.histories[chat.id].append(read)
+        return read
+
+    def _take(self, chat, name):
+        if (seen := self._read_state(chat)).text is None:
+            return
+        began, has_won = next(self._ticks), True
+        try:
+            taking = remove(KEY, expected_version=seen.version)
+            self._answer(lambda: chat.change(taking, request_id=name))
+        except grpc.RpcError as error:
+            if reason_of(error) != "VERSION_MISMATCH":
+                raise
+            has_won = False
+        self.histories[chat.id].append(Take(began, next(self._ticks), seen, has_won))
 
     def _answer(self, call):
         while True:

@@ -25,6 +25,7 @@ CODES = {
     "LIMIT_EXCEEDED": "INVALID_ARGUMENT",
     "REQUEST_ID_REUSED": "INVALID_ARGUMENT",
     "ETAG_MISMATCH": "ABORTED",
+    "VERSION_MISMATCH": "ABORTED",
     "OWNER_MISMATCH": "FAILED_PRECONDITION",
     "OWNER_REQUIRED": "FAILED_PRECONDITION",
     "CONVERSATION_NOT_FOUND": "NOT_FOUND",
@@ -34,6 +35,7 @@ CODES = {
     "OVERLOADED": "RESOURCE_EXHAUSTED",
     "STORAGE_UNAVAILABLE": "UNAVAILABLE",
     "DATA_DAMAGED": "DATA_LOSS",
+    "ENGINE_LACKS_FEATURE": "UNIMPLEMENTED",
 }
 
 
@@ -70,6 +72,18 @@ def turns(count, start=1):
 
 def steps(count):
     return [m for n in range(count) for m in (assistant(call(f"c{n}")), tool(result(f"c{n}")))]
+
+
+def put(key, value=b"value", **fields):
+    return {"key": key, "value": value, **fields}
+
+
+def remove(key, **fields):
+    return {"key": key, "remove": True, **fields}
+
+
+def remove_prefix(prefix):
+    return {"key": prefix, "remove_prefix": True}
 
 
 def texts(messages):
@@ -196,3 +210,13 @@ class Chat:
 
     def log(self):
         return [message for page in self.pages(page_size=1000) for message in page.messages]
+
+    def change(self, *changes, **fields):
+        return self.send("UpdateState", changes=changes, **fields)
+
+    def entries(self, page_size=1000, **fields):
+        pages = self.api.pages("ListState", conversation_id=self.id, page_size=page_size, **fields)
+        return [entry for page in pages for entry in page.entries]
+
+    def state(self):
+        return {entry.key: entry.value for entry in self.entries()}

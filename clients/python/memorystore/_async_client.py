@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, cast
 import grpc
 
 from memorystore._base_client import LIST_FEATURES, BaseClient, StreamCursor, finish
+from memorystore._client import Client
 from memorystore._connection import CHANNEL_OPTIONS
 from memorystore._pagers import AsyncPager
 from memorystore._plans import Call, Item, Listing, Page, Result, Stream, rpc_of
@@ -51,7 +52,9 @@ class _LoopChannels:
     def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
         self.closed = False
         self._address = address
-        self._credentials = credentials
+        self.credentials = credentials
+        # A blocking client with the same settings, once an adapter has needed one.
+        self.blocking: Client | None = None
         self._by_loop: dict[asyncio.AbstractEventLoop, _LoopChannel] = {}
 
     def current(self) -> _LoopChannel:
@@ -63,7 +66,7 @@ class _LoopChannels:
             for other in list(self._by_loop):
                 if other.is_closed():
                     self._by_loop.pop(other, None)
-            self._by_loop[loop] = _LoopChannel(self._address, self._credentials)
+            self._by_loop[loop] = _LoopChannel(self._address, self.credentials)
         return self._by_loop[loop]
 
     async def wait_closed(self, seconds: float) -> bool:
@@ -76,6 +79,8 @@ class _LoopChannels:
 
     async def close(self) -> None:
         self.closed = True
+        if self.blocking:
+            self.blocking.close()
         channels, self._by_loop = self._by_loop, {}
         for loop, channel in channels.items():
             if loop is asyncio.get_running_loop():
@@ -98,6 +103,16 @@ class AsyncClient(BaseClient):
     async def close(self) -> None:
         """Close the connection. Watches end, and other calls in flight are cancelled."""
         await self._channels.close()
+
+    def _blocking(self) -> Client:
+        """Return a blocking client with the same settings, which is closed with this one."""
+        channels = self._channels
+        if channels.blocking is None:
+            blocking = Client.__new__(Client)
+            vars(blocking).update(vars(self))
+            blocking._open(channels.credentials)
+            channels.blocking = blocking
+        return channels.blocking.with_timeout(self._timeout)
 
     async def __aenter__(self) -> Self:
         return self

@@ -13,7 +13,7 @@ import pytest
 from memorystore import __version__
 from memorystore.v1 import memory_store_pb2 as pb
 from memorystore_server.auth.keys import add_key, revoke_key
-from tests.support.api import assistant, texts, user
+from tests.support.api import assistant, put, texts, user
 from tests.system.auth.harness import Caller, Issuer, bearer, failing
 
 ALL_RPCS = list(pb.DESCRIPTOR.services_by_name["MemoryStore"].methods_by_name)
@@ -22,6 +22,8 @@ RPCS = [rpc for rpc in ALL_RPCS if rpc != "GetServerInfo"]
 READS = {
     "GetWindow",
     "ListMessages",
+    "GetState",
+    "ListState",
     "GetConversation",
     "WatchConversation",
     "ListConversations",
@@ -39,6 +41,7 @@ class Target:
     def __init__(self, service):
         self._service = service
         self._chat = service.chat(user(SECRET), assistant(SECRET), id="diary", owner="ann")
+        self._chat.change(put("a", SECRET.encode()), put("b", SECRET.encode()))
         self.etag = self._chat.update(title=SECRET).conversation.etag
 
     def call(self, caller, rpc, **more):
@@ -51,6 +54,9 @@ class Target:
             "ReplaceMessages": chat | {"messages": [user("instead")]},
             "RemoveMessages": chat | {"newest": 1},
             "SaveSummary": chat | {"text": "short", "through_sequence": 2, "base_etag": self.etag},
+            "UpdateState": chat | {"changes": [put("a")]},
+            "GetState": chat | {"keys": ["a"]},
+            "ListState": chat,
             "GetConversation": chat,
             "UpdateConversation": chat | {"set_metadata": {"seen": "yes"}},
             "DeleteConversation": chat,
@@ -170,7 +176,7 @@ def test_an_end_user_who_names_no_owner_reaches_only_their_own(server, issuer, k
 def test_a_borrowed_page_token_grants_nothing(server, issuer, key, keys_file, target, rpc):
     service = bearer(server, key)
     service.chat(id="diary").fork()
-    more = {"page_size": 1} | ({} if rpc == "ListMessages" else {"owner": ""})
+    more = {"page_size": 1} | ({} if rpc in ("ListMessages", "ListState") else {"owner": ""})
     token = target.call(service, rpc, **more).next_page_token
     assert SECRET in str(target.call(service, rpc, page_token=token, **more))
     for credential in issuer.token("bob"), add_key(keys_file, "other"):

@@ -50,6 +50,7 @@ class Checkpoints:
         saver = options.get(_SAVER_KEY)
         self._saver = saver if isinstance(saver, BaseCheckpointSaver) else None
         self._loop = loop
+        self._node_config = config
         # A node's namespace is that of its graph, then "|" if that is not empty, then its own name.
         namespace = options.get("checkpoint_ns", "").rpartition("|")[0]
         self._thread = {"thread_id": options.get("thread_id"), "checkpoint_ns": namespace}
@@ -60,6 +61,13 @@ class Checkpoints:
         self.exist = self._saver is not None
         # The checkpoint from which the node runs. Ids rise with time.
         self.current_id: str = options.get("checkpoint_map", {}).get(namespace, "")
+
+    def take_over_log(self, conversation_id: str) -> None:
+        """Keep a `MemoryStoreSaver` from storing the same messages in the same conversation."""
+        is_same = str(self._thread["thread_id"]) == conversation_id
+        # The saver is not imported, since it needs a newer LangGraph than the middleware does.
+        if is_same and (leave_log := getattr(self._saver, "_leave_log_to_middleware", None)):
+            leave_log(self._node_config)
 
     def newest_progress(self) -> Progress | None:
         """Return the progress of the thread's last write, on whichever branch that was."""

@@ -67,10 +67,10 @@ def to_system_message(messages: Sequence[lc.BaseMessage], writer: str) -> ChatMe
 
 
 def writer_of(stored: ChatMessage) -> object:
-    return _record_in(stored).get(_WRITER_KEY)
+    return record_in(stored).get(_WRITER_KEY)
 
 
-def _record_in(stored: ChatMessage) -> dict[str, Any]:
+def record_in(stored: ChatMessage) -> dict[str, Any]:
     if stored.native.format == FORMAT:
         with suppress(ValueError, RecursionError):
             if isinstance(record := json.loads(stored.native.json), dict):

@@ -163,6 +163,7 @@ class MemoryStoreMiddleware(AgentMiddleware[_State, Any]):
     def _sync(self, state: _State, runtime: Runtime[Any], checkpoints: Checkpoints) -> Sync:
         conversation_id = _resolve(self._conversation_id, runtime)
         owner = _resolve(self._owner, runtime)
+        checkpoints.take_over_log(conversation_id)
         return Sync(self._client, conversation_id, owner, checkpoints, state["messages"])
 
 
