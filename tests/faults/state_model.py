@@ -1,8 +1,8 @@
 """The model of state that the checker holds clients' histories against.
 
 Each append stores its last text under one key, in the same commit. So after any crash, the key must
-hold the newest message's text, and whoever reads it must see the two agree. Clients also try to take
-the key: to remove it at the version that they read, which only one of them may achieve.
+hold the newest message's text, and whoever reads it must see the two agree. Clients also try to
+take the key: to remove it at the version that they read, which only one of them may achieve.
 """
 
 from dataclasses import dataclass

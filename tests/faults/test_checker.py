@@ -67,7 +67,12 @@ def found_on(engine):
 
 @pytest.mark.parametrize(
     ("engine", "kind"),
-    [(DropsCommits, "lost"), (RepeatsCommits, "repeated"), (ServesOldReads, "stale read"), (DropsState, "state apart from its messages")],
+    [
+        (DropsCommits, "lost"),
+        (RepeatsCommits, "repeated"),
+        (ServesOldReads, "stale read"),
+        (DropsState, "state apart from its messages"),
+    ],
 )
 def test_the_checker_catches_a_faulty_engine(db, engine, kind):
     assert kind in found_on(engine(str(db)))

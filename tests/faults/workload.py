@@ -111,7 +111,9 @@ class Workload:
                 if self._stopping.is_set():
                     return
                 chat, name = api.chat(id=rng.choice(CONVERSATIONS)), f"{number}.{step}"
-                kind = rng.choice(["append", "append", "read", "read and append", "old etag", "take"])
+                kind = rng.choice(
+                    ["append", "append", "read", "read and append", "old etag", "take"]
+                )
                 if kind == "take":
                     self._take(chat, name)
                     continue

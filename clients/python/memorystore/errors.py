@@ -27,7 +27,7 @@ class InvalidArgumentError(MemoryStoreError):
 
 
 class AbortedError(MemoryStoreError):
-    """ETAG_MISMATCH or VERSION_MISMATCH: what you read has changed. Read it again and decide anew."""
+    """ETAG_MISMATCH or VERSION_MISMATCH: what you read has changed, so read it again."""
 
 
 class FailedPreconditionError(MemoryStoreError):

@@ -98,7 +98,9 @@ def state(
         if as_json:
             echo_json(entry)
         else:
-            heading = f"{entry.key}  {counted(len(entry.value), 'byte')}  {time_of(entry.update_time)}"
+            heading = (
+                f"{entry.key}  {counted(len(entry.value), 'byte')}  {time_of(entry.update_time)}"
+            )
             start = entry.value[:_PREVIEW_BYTES].decode(errors="backslashreplace")
             click.echo(block(heading, printable(start) + "…" * (len(entry.value) > _PREVIEW_BYTES)))
 

@@ -1,7 +1,7 @@
 """Reads records of state from MongoDB and Cassandra, whose queries cannot be limited in bytes.
 
-A value below 32 KiB is stored in its record. A larger one is stored apart, split as if it were a row
-with the sequence 0 (see `_row_parts.py`). So a query for some records returns a bounded amount.
+A value below 32 KiB is stored in its record. A larger one is stored apart, split as if it were a
+row with the sequence 0 (see `_row_parts.py`). So a query for some records returns a bounded amount.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence

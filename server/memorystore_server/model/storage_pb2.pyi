@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class HeadData(_message.Message):
-    __slots__ = ("epoch", "revision", "issued_sequence", "last_sequence", "last_stamp", "message_count", "turn_start", "summary_through", "summarized_count", "create_time", "title", "metadata", "settings", "origin", "summary_lease", "import_mark", "fork_deadline")
+    __slots__ = ("epoch", "revision", "issued_sequence", "last_sequence", "last_stamp", "message_count", "turn_start", "summary_through", "summarized_count", "create_time", "title", "metadata", "settings", "origin", "summary_lease", "import_mark", "fork_deadline", "state_revision")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class HeadData(_message.Message):
     SUMMARY_LEASE_FIELD_NUMBER: _ClassVar[int]
     IMPORT_MARK_FIELD_NUMBER: _ClassVar[int]
     FORK_DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    STATE_REVISION_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     revision: int
     issued_sequence: int
@@ -50,7 +51,8 @@ class HeadData(_message.Message):
     summary_lease: SummaryLease
     import_mark: ImportMark
     fork_deadline: int
-    def __init__(self, epoch: _Optional[int] = ..., revision: _Optional[int] = ..., issued_sequence: _Optional[int] = ..., last_sequence: _Optional[int] = ..., last_stamp: _Optional[int] = ..., message_count: _Optional[int] = ..., turn_start: _Optional[int] = ..., summary_through: _Optional[int] = ..., summarized_count: _Optional[int] = ..., create_time: _Optional[int] = ..., title: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., origin: _Optional[bytes] = ..., summary_lease: _Optional[_Union[SummaryLease, _Mapping]] = ..., import_mark: _Optional[_Union[ImportMark, _Mapping]] = ..., fork_deadline: _Optional[int] = ...) -> None: ...
+    state_revision: int
+    def __init__(self, epoch: _Optional[int] = ..., revision: _Optional[int] = ..., issued_sequence: _Optional[int] = ..., last_sequence: _Optional[int] = ..., last_stamp: _Optional[int] = ..., message_count: _Optional[int] = ..., turn_start: _Optional[int] = ..., summary_through: _Optional[int] = ..., summarized_count: _Optional[int] = ..., create_time: _Optional[int] = ..., title: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., origin: _Optional[bytes] = ..., summary_lease: _Optional[_Union[SummaryLease, _Mapping]] = ..., import_mark: _Optional[_Union[ImportMark, _Mapping]] = ..., fork_deadline: _Optional[int] = ..., state_revision: _Optional[int] = ...) -> None: ...
 
 class SummaryLease(_message.Message):
     __slots__ = ("not_before", "attempts")
@@ -97,13 +99,15 @@ class PackedSlots(_message.Message):
     def __init__(self, system_message: _Optional[bytes] = ..., system_tokens: _Optional[int] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., summary_tokens: _Optional[int] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("fingerprint", "first_sequence", "added_count", "removed_count")
+    __slots__ = ("fingerprint", "first_sequence", "added_count", "removed_count", "state_stamp")
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     FIRST_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     ADDED_COUNT_FIELD_NUMBER: _ClassVar[int]
     REMOVED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    STATE_STAMP_FIELD_NUMBER: _ClassVar[int]
     fingerprint: bytes
     first_sequence: int
     added_count: int
     removed_count: int
-    def __init__(self, fingerprint: _Optional[bytes] = ..., first_sequence: _Optional[int] = ..., added_count: _Optional[int] = ..., removed_count: _Optional[int] = ...) -> None: ...
+    state_stamp: bytes
+    def __init__(self, fingerprint: _Optional[bytes] = ..., first_sequence: _Optional[int] = ..., added_count: _Optional[int] = ..., removed_count: _Optional[int] = ..., state_stamp: _Optional[bytes] = ...) -> None: ...

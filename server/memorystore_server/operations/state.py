@@ -1,23 +1,17 @@
 """The RPCs of a conversation's state: update, get and list."""
 
-import asyncio
-
-from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
-
 from memorystore.v1 import memory_store_pb2 as api
-from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.engines.protocol import Key, StateReading, StateRecord, StateSpan
 from memorystore_server.errors import conversation_not_found
 from memorystore_server.model.access import Caller
 from memorystore_server.model.head import Head, describe
-from memorystore_server.model.state import ABOVE_ANY_TEXT, check_key_count, fill_entry, name_of
+from memorystore_server.model.state import ABOVE_ANY_TEXT, check_key_count, name_of
 from memorystore_server.model.storage_pb2 import Outcome
 from memorystore_server.model.validation import MAX_ID_BYTES, check_length
 from memorystore_server.operations.guarded_write import GuardedWrite
 from memorystore_server.operations.pages import PAGE_BYTES, PageTokens, fill_entries, page_size
 from memorystore_server.operations.state_write import StateWrite
 from memorystore_server.store.draft import Draft
-from memorystore_server.store.state_edits import SLICE_CHANGES
 from memorystore_server.store.state_reader import is_cut_short, size_of, state_store_of
 from memorystore_server.store.store import Store
 

@@ -16,7 +16,7 @@ from typing import TypeVar
 from memorystore_server.engines.protocol import Key, Row, StateRecord
 from memorystore_server.model.clock import SECOND, set_time
 from memorystore_server.model.head import Head, data_of
-from memorystore_server.model.rows import entries_of, size_of
+from memorystore_server.model.rows import entries_of
 from memorystore_server.model.state import new_stamp, restamped
 from memorystore_server.model.storage_pb2 import PackedSlots
 from memorystore_server.store.draft import Draft

@@ -1,8 +1,8 @@
 """Imports and exports the tables of Ballerina's `ballerinax/ai.sqlite` store.
 
 Each row of `chat_messages` holds one message as JSON. An import keeps that JSON as the message's
-`native`, so that an export can write it back unchanged. A row of `checkpoints` holds a run that waits
-for approval, and becomes an entry of state.
+`native`, so that an export can write it back unchanged. A row of `checkpoints` holds a run that
+waits for approval, and becomes an entry of state.
 """
 
 import json

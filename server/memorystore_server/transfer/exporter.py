@@ -9,7 +9,13 @@ from pathlib import Path
 from memorystore_server.errors import SetupError
 from memorystore_server.store.bulk import Heading
 from memorystore_server.transfer import ballerina, jsonl, spring
-from memorystore_server.transfer.records import OnProgress, Source, SourceMessage, SourceState, shown
+from memorystore_server.transfer.records import (
+    OnProgress,
+    Source,
+    SourceMessage,
+    SourceState,
+    shown,
+)
 from memorystore_server.transfer.tables import TableWriter
 
 _TABLE_WRITERS: dict[str, Callable[[Path], TableWriter]] = {

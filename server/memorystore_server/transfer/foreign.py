@@ -34,7 +34,7 @@ _OWNER, _MESSAGE, _STATE = range(3)
 
 
 class StateTable(NamedTuple):
-    """Describes a table with one text for each conversation, which becomes an entry of its state."""
+    """A table with one text for each conversation, which becomes an entry of its state."""
 
     # The names of the columns. The table is recognised by the first two, whatever its own name.
     key: str
@@ -100,7 +100,8 @@ class ForeignSource(Source):
         state_tables = [
             name
             for name, columns in tables.items()
-            if layout.state and {layout.state.key, layout.state.content} <= set(map(str.lower, columns))
+            if layout.state
+            and {layout.state.key, layout.state.content} <= set(map(str.lower, columns))
         ]
         # If there are several, nothing tells which of them belongs to this table of messages.
         self._state_table = state_tables[0] if len(state_tables) == 1 else None
@@ -162,7 +163,8 @@ class ForeignSource(Source):
             is_first = False
 
     def _state(self, name: str, content: bytes | None, time: bytes | None) -> SourceState | Skip:
-        assert self._layout.state and self._state_table
+        assert self._layout.state is not None
+        assert self._state_table is not None
         place, encoding = f"table {shown(self._state_table)}", self._database.encoding
         if content is None:
             return Skip(name, place, f"{self._layout.state.content} is NULL")

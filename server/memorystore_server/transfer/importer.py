@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 from memorystore_server.errors import SetupError, StoreError, invalid
 from memorystore_server.store.bulk import BulkLoader, Heading, Loaded
-from memorystore_server.transfer.records import EXPIRED, OnProgress, Skip, Source, SourceMessage, SourceState
+from memorystore_server.transfer.records import (
+    EXPIRED,
+    OnProgress,
+    Skip,
+    Source,
+    SourceMessage,
+    SourceState,
+)
 
 
 @dataclass

@@ -31,7 +31,14 @@ from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.errors import SetupError
 from memorystore_server.formats.jsontext import Object
 from memorystore_server.store.bulk import DEFAULT_TENANT, SLOT_NAMES, Heading
-from memorystore_server.transfer.records import BadRow, Record, Skip, Source, SourceMessage, SourceState
+from memorystore_server.transfer.records import (
+    BadRow,
+    Record,
+    Skip,
+    Source,
+    SourceMessage,
+    SourceState,
+)
 
 Proto = TypeVar("Proto", bound=Message)
 

@@ -11,7 +11,14 @@ from memorystore_server.engines.sqlite import SqliteEngine
 from memorystore_server.engines.sqlite.location import path_of
 from memorystore_server.errors import SetupError
 from memorystore_server.store.bulk import BulkReader, KeepsChanging
-from memorystore_server.transfer.records import EXPIRED, Record, Source, SourceMessage, SourceState, shown
+from memorystore_server.transfer.records import (
+    EXPIRED,
+    Record,
+    Source,
+    SourceMessage,
+    SourceState,
+    shown,
+)
 from memorystore_server.transfer.sql import reading_sqlite
 
 

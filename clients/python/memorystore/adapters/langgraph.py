@@ -72,7 +72,7 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
             client: Either kind serves both sync and async graphs. By default one is made from the
                 environment.
             owner: Whose threads these are, or a function from a run's configuration to that.
-            keep_last: Keep only this many of a thread's newest checkpoints. By default all are kept.
+            keep_last: Keep only this many of a thread's newest checkpoints, and not all.
             messages_key: The key of the graph's state whose messages are copied to the log. With
                 None, nothing is copied.
             serde: LangGraph's serializer. If it hides the text, as one that encrypts does, nothing
@@ -110,7 +110,7 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        """List a thread's checkpoints, newest first. With no thread, list one thread after another."""
+        """List a thread's checkpoints, newest first. With no thread, list each in turn."""
         options = (config or {}).get("configurable", {})
         if config and options.get("thread_id") is not None:
             places: Iterable[Place] = [self._place(config)]
@@ -124,7 +124,9 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
             before_id=get_checkpoint_id(before) if before else None,
             wanted=filter or {},
         )
-        return islice((each for place in places for each in select(place.thread, place.owner)), limit)
+        return islice(
+            (each for place in places for each in select(place.thread, place.owner)), limit
+        )
 
     def put(
         self,
@@ -171,7 +173,9 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
             history = History(thread, self.serde, owner)
             target = history.find(namespace, checkpoint_id) if channels else None
             parent_id = target.record.parent_id if target and target.record else None
-            return history.deltas(history.lineage(namespace, parent_id) if parent_id else (), channels)
+            return history.deltas(
+                history.lineage(namespace, parent_id) if parent_id else (), channels
+            )
 
         return thread.attempt(read)
 
@@ -228,7 +232,8 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
             return [
                 each
                 for each in saved
-                if not each.record or str(history.metadata_of(each.record).get("run_id")) not in unwanted
+                if not each.record
+                or str(history.metadata_of(each.record).get("run_id")) not in unwanted
             ]
 
         for place in map(self._whole_thread, self._thread_ids() if unwanted else ()):
@@ -308,7 +313,9 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
     async def aimport_threads(self, source: _Saver, thread_ids: Iterable[str] | None = None) -> int:
         """Like `import_threads`, for a source that has only async methods."""
         if thread_ids is None:
-            thread_ids = {s.config["configurable"]["thread_id"]: None async for s in source.alist(None)}
+            thread_ids = {
+                s.config["configurable"]["thread_id"]: None async for s in source.alist(None)
+            }
         count = 0
         for each in thread_ids:
             saved = [one async for one in source.alist({"configurable": {"thread_id": each}})]

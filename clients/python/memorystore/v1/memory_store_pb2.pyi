@@ -1,6 +1,7 @@
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from memorystore.v1 import conversation_pb2 as _conversation_pb2
 from memorystore.v1 import message_pb2 as _message_pb2
+from memorystore.v1 import state_pb2 as _state_pb2
 from memorystore.v1 import window_pb2 as _window_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -10,7 +11,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AppendMessagesRequest(_message.Message):
-    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "settings", "must_exist", "window_options", "keep_system_messages")
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "settings", "must_exist", "window_options", "keep_system_messages", "state_changes")
     CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +21,7 @@ class AppendMessagesRequest(_message.Message):
     MUST_EXIST_FIELD_NUMBER: _ClassVar[int]
     WINDOW_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     KEEP_SYSTEM_MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    STATE_CHANGES_FIELD_NUMBER: _ClassVar[int]
     conversation_id: str
     request_id: str
     expected_etag: str
@@ -29,19 +31,22 @@ class AppendMessagesRequest(_message.Message):
     must_exist: bool
     window_options: _window_pb2.WindowOptions
     keep_system_messages: bool
-    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., must_exist: bool = ..., window_options: _Optional[_Union[_window_pb2.WindowOptions, _Mapping]] = ..., keep_system_messages: bool = ...) -> None: ...
+    state_changes: _containers.RepeatedCompositeFieldContainer[_state_pb2.StateChange]
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., settings: _Optional[_Union[_conversation_pb2.Settings, _Mapping]] = ..., must_exist: bool = ..., window_options: _Optional[_Union[_window_pb2.WindowOptions, _Mapping]] = ..., keep_system_messages: bool = ..., state_changes: _Optional[_Iterable[_Union[_state_pb2.StateChange, _Mapping]]] = ...) -> None: ...
 
 class AppendMessagesResponse(_message.Message):
-    __slots__ = ("conversation", "sequences", "window", "notes")
+    __slots__ = ("conversation", "sequences", "window", "notes", "state_versions")
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     WINDOW_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
+    STATE_VERSIONS_FIELD_NUMBER: _ClassVar[int]
     conversation: _conversation_pb2.Conversation
     sequences: _containers.RepeatedScalarFieldContainer[int]
     window: _window_pb2.ContextWindow
     notes: _containers.RepeatedCompositeFieldContainer[_window_pb2.Note]
-    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[_window_pb2.ContextWindow, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ...) -> None: ...
+    state_versions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[_window_pb2.ContextWindow, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ..., state_versions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetWindowRequest(_message.Message):
     __slots__ = ("conversation_id", "window_options")
@@ -114,7 +119,7 @@ class UpdateMessageResponse(_message.Message):
     def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ...) -> None: ...
 
 class ReplaceMessagesRequest(_message.Message):
-    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "after_sequence", "keep_system_messages")
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "messages", "owner", "after_sequence", "keep_system_messages", "state_changes")
     CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
@@ -122,6 +127,7 @@ class ReplaceMessagesRequest(_message.Message):
     OWNER_FIELD_NUMBER: _ClassVar[int]
     AFTER_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     KEEP_SYSTEM_MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    STATE_CHANGES_FIELD_NUMBER: _ClassVar[int]
     conversation_id: str
     request_id: str
     expected_etag: str
@@ -129,17 +135,20 @@ class ReplaceMessagesRequest(_message.Message):
     owner: str
     after_sequence: int
     keep_system_messages: bool
-    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., after_sequence: _Optional[int] = ..., keep_system_messages: bool = ...) -> None: ...
+    state_changes: _containers.RepeatedCompositeFieldContainer[_state_pb2.StateChange]
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., owner: _Optional[str] = ..., after_sequence: _Optional[int] = ..., keep_system_messages: bool = ..., state_changes: _Optional[_Iterable[_Union[_state_pb2.StateChange, _Mapping]]] = ...) -> None: ...
 
 class ReplaceMessagesResponse(_message.Message):
-    __slots__ = ("conversation", "sequences", "notes")
+    __slots__ = ("conversation", "sequences", "notes", "state_versions")
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
+    STATE_VERSIONS_FIELD_NUMBER: _ClassVar[int]
     conversation: _conversation_pb2.Conversation
     sequences: _containers.RepeatedScalarFieldContainer[int]
     notes: _containers.RepeatedCompositeFieldContainer[_window_pb2.Note]
-    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ...) -> None: ...
+    state_versions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., sequences: _Optional[_Iterable[int]] = ..., notes: _Optional[_Iterable[_Union[_window_pb2.Note, _Mapping]]] = ..., state_versions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class RemoveMessagesRequest(_message.Message):
     __slots__ = ("conversation_id", "request_id", "expected_etag", "oldest", "newest", "sequences", "log", "system_message", "summary")
@@ -196,6 +205,76 @@ class SaveSummaryResponse(_message.Message):
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     conversation: _conversation_pb2.Conversation
     def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ...) -> None: ...
+
+class UpdateStateRequest(_message.Message):
+    __slots__ = ("conversation_id", "request_id", "expected_etag", "owner", "must_exist", "changes")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_ETAG_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    MUST_EXIST_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    request_id: str
+    expected_etag: str
+    owner: str
+    must_exist: bool
+    changes: _containers.RepeatedCompositeFieldContainer[_state_pb2.StateChange]
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., expected_etag: _Optional[str] = ..., owner: _Optional[str] = ..., must_exist: bool = ..., changes: _Optional[_Iterable[_Union[_state_pb2.StateChange, _Mapping]]] = ...) -> None: ...
+
+class UpdateStateResponse(_message.Message):
+    __slots__ = ("conversation", "versions")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    versions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., versions: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class GetStateRequest(_message.Message):
+    __slots__ = ("conversation_id", "keys")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    keys: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, conversation_id: _Optional[str] = ..., keys: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class GetStateResponse(_message.Message):
+    __slots__ = ("conversation", "entries", "remaining_keys")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    REMAINING_KEYS_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    entries: _containers.RepeatedCompositeFieldContainer[_state_pb2.StateEntry]
+    remaining_keys: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., entries: _Optional[_Iterable[_Union[_state_pb2.StateEntry, _Mapping]]] = ..., remaining_keys: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ListStateRequest(_message.Message):
+    __slots__ = ("conversation_id", "prefix", "after_key", "descending", "keys_only", "page_size", "page_token")
+    CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    AFTER_KEY_FIELD_NUMBER: _ClassVar[int]
+    DESCENDING_FIELD_NUMBER: _ClassVar[int]
+    KEYS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    conversation_id: str
+    prefix: str
+    after_key: str
+    descending: bool
+    keys_only: bool
+    page_size: int
+    page_token: str
+    def __init__(self, conversation_id: _Optional[str] = ..., prefix: _Optional[str] = ..., after_key: _Optional[str] = ..., descending: bool = ..., keys_only: bool = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListStateResponse(_message.Message):
+    __slots__ = ("conversation", "entries", "next_page_token")
+    CONVERSATION_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    conversation: _conversation_pb2.Conversation
+    entries: _containers.RepeatedCompositeFieldContainer[_state_pb2.StateEntry]
+    next_page_token: str
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., entries: _Optional[_Iterable[_Union[_state_pb2.StateEntry, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class GetConversationRequest(_message.Message):
     __slots__ = ("conversation_id",)
@@ -259,16 +338,18 @@ class DeleteConversationResponse(_message.Message):
     def __init__(self, removed_count: _Optional[int] = ...) -> None: ...
 
 class ForkConversationRequest(_message.Message):
-    __slots__ = ("conversation_id", "request_id", "source_conversation_id", "through_sequence")
+    __slots__ = ("conversation_id", "request_id", "source_conversation_id", "through_sequence", "with_state")
     CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     SOURCE_CONVERSATION_ID_FIELD_NUMBER: _ClassVar[int]
     THROUGH_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    WITH_STATE_FIELD_NUMBER: _ClassVar[int]
     conversation_id: str
     request_id: str
     source_conversation_id: str
     through_sequence: int
-    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., source_conversation_id: _Optional[str] = ..., through_sequence: _Optional[int] = ...) -> None: ...
+    with_state: bool
+    def __init__(self, conversation_id: _Optional[str] = ..., request_id: _Optional[str] = ..., source_conversation_id: _Optional[str] = ..., through_sequence: _Optional[int] = ..., with_state: bool = ...) -> None: ...
 
 class ForkConversationResponse(_message.Message):
     __slots__ = ("conversation",)
@@ -365,16 +446,18 @@ class ExportOwnerRequest(_message.Message):
     def __init__(self, owner: _Optional[str] = ...) -> None: ...
 
 class ExportOwnerResponse(_message.Message):
-    __slots__ = ("conversation", "system_message", "summary", "messages")
+    __slots__ = ("conversation", "system_message", "summary", "messages", "state")
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_MESSAGE_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
     conversation: _conversation_pb2.Conversation
     system_message: _message_pb2.ChatMessage
     summary: _conversation_pb2.Summary
     messages: _containers.RepeatedCompositeFieldContainer[_message_pb2.ChatMessage]
-    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., system_message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ...) -> None: ...
+    state: _containers.RepeatedCompositeFieldContainer[_state_pb2.StateEntry]
+    def __init__(self, conversation: _Optional[_Union[_conversation_pb2.Conversation, _Mapping]] = ..., system_message: _Optional[_Union[_message_pb2.ChatMessage, _Mapping]] = ..., summary: _Optional[_Union[_conversation_pb2.Summary, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[_message_pb2.ChatMessage, _Mapping]]] = ..., state: _Optional[_Iterable[_Union[_state_pb2.StateEntry, _Mapping]]] = ...) -> None: ...
 
 class EraseOwnerRequest(_message.Message):
     __slots__ = ("owner",)

@@ -30,13 +30,13 @@ class MemoryStoreStub(object):
 
     Every write is atomic and is answered only once it is durable; a refused write changes nothing.
     A write repeated with its `request_id` within an hour changes nothing and returns the first
-    call's sequences and counts, also after a restart or a deletion. A credential is sent as
+    call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
     `authorization: Bearer ...` and decides the tenant.
 
     Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 
     INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-    ABORTED               ETAG_MISMATCH
+    ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
     FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
     NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
     ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -44,6 +44,7 @@ class MemoryStoreStub(object):
     PERMISSION_DENIED     NOT_ALLOWED
     RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
     DATA_LOSS             DATA_DAMAGED
+    UNIMPLEMENTED         ENGINE_LACKS_FEATURE
     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -87,6 +88,21 @@ class MemoryStoreStub(object):
                 '/memorystore.v1.MemoryStore/SaveSummary',
                 request_serializer=memorystore_dot_v1_dot_memory__store__pb2.SaveSummaryRequest.SerializeToString,
                 response_deserializer=memorystore_dot_v1_dot_memory__store__pb2.SaveSummaryResponse.FromString,
+                _registered_method=True)
+        self.UpdateState = channel.unary_unary(
+                '/memorystore.v1.MemoryStore/UpdateState',
+                request_serializer=memorystore_dot_v1_dot_memory__store__pb2.UpdateStateRequest.SerializeToString,
+                response_deserializer=memorystore_dot_v1_dot_memory__store__pb2.UpdateStateResponse.FromString,
+                _registered_method=True)
+        self.GetState = channel.unary_unary(
+                '/memorystore.v1.MemoryStore/GetState',
+                request_serializer=memorystore_dot_v1_dot_memory__store__pb2.GetStateRequest.SerializeToString,
+                response_deserializer=memorystore_dot_v1_dot_memory__store__pb2.GetStateResponse.FromString,
+                _registered_method=True)
+        self.ListState = channel.unary_unary(
+                '/memorystore.v1.MemoryStore/ListState',
+                request_serializer=memorystore_dot_v1_dot_memory__store__pb2.ListStateRequest.SerializeToString,
+                response_deserializer=memorystore_dot_v1_dot_memory__store__pb2.ListStateResponse.FromString,
                 _registered_method=True)
         self.GetConversation = channel.unary_unary(
                 '/memorystore.v1.MemoryStore/GetConversation',
@@ -145,13 +161,13 @@ class MemoryStoreServicer(object):
 
     Every write is atomic and is answered only once it is durable; a refused write changes nothing.
     A write repeated with its `request_id` within an hour changes nothing and returns the first
-    call's sequences and counts, also after a restart or a deletion. A credential is sent as
+    call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
     `authorization: Bearer ...` and decides the tenant.
 
     Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 
     INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-    ABORTED               ETAG_MISMATCH
+    ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
     FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
     NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
     ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -159,6 +175,7 @@ class MemoryStoreServicer(object):
     PERMISSION_DENIED     NOT_ALLOWED
     RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
     DATA_LOSS             DATA_DAMAGED
+    UNIMPLEMENTED         ENGINE_LACKS_FEATURE
     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -212,8 +229,32 @@ class MemoryStoreServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateState(self, request, context):
+        """Changes a conversation's state, creating the conversation if there is something to store. Of
+        many callers who remove a key with one `expected_version`, exactly one succeeds.
+
+        State needs the server feature `state`. An end user's token reaches it only with `--jwt-state`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetState(self, request, context):
+        """Returns entries of state by their keys, all as they were at one moment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListState(self, request, context):
+        """Pages through entries of state, in the order of their keys.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetConversation(self, request, context):
-        """Returns a conversation's state, without messages.
+        """Returns a conversation's details, without messages.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -327,6 +368,21 @@ def add_MemoryStoreServicer_to_server(servicer, server):
                     request_deserializer=memorystore_dot_v1_dot_memory__store__pb2.SaveSummaryRequest.FromString,
                     response_serializer=memorystore_dot_v1_dot_memory__store__pb2.SaveSummaryResponse.SerializeToString,
             ),
+            'UpdateState': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateState,
+                    request_deserializer=memorystore_dot_v1_dot_memory__store__pb2.UpdateStateRequest.FromString,
+                    response_serializer=memorystore_dot_v1_dot_memory__store__pb2.UpdateStateResponse.SerializeToString,
+            ),
+            'GetState': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetState,
+                    request_deserializer=memorystore_dot_v1_dot_memory__store__pb2.GetStateRequest.FromString,
+                    response_serializer=memorystore_dot_v1_dot_memory__store__pb2.GetStateResponse.SerializeToString,
+            ),
+            'ListState': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListState,
+                    request_deserializer=memorystore_dot_v1_dot_memory__store__pb2.ListStateRequest.FromString,
+                    response_serializer=memorystore_dot_v1_dot_memory__store__pb2.ListStateResponse.SerializeToString,
+            ),
             'GetConversation': grpc.unary_unary_rpc_method_handler(
                     servicer.GetConversation,
                     request_deserializer=memorystore_dot_v1_dot_memory__store__pb2.GetConversationRequest.FromString,
@@ -390,13 +446,13 @@ class MemoryStore(object):
 
     Every write is atomic and is answered only once it is durable; a refused write changes nothing.
     A write repeated with its `request_id` within an hour changes nothing and returns the first
-    call's sequences and counts, also after a restart or a deletion. A credential is sent as
+    call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
     `authorization: Bearer ...` and decides the tenant.
 
     Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 
     INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-    ABORTED               ETAG_MISMATCH
+    ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
     FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
     NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
     ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -404,6 +460,7 @@ class MemoryStore(object):
     PERMISSION_DENIED     NOT_ALLOWED
     RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
     DATA_LOSS             DATA_DAMAGED
+    UNIMPLEMENTED         ENGINE_LACKS_FEATURE
     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -586,6 +643,87 @@ class MemoryStore(object):
             '/memorystore.v1.MemoryStore/SaveSummary',
             memorystore_dot_v1_dot_memory__store__pb2.SaveSummaryRequest.SerializeToString,
             memorystore_dot_v1_dot_memory__store__pb2.SaveSummaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memorystore.v1.MemoryStore/UpdateState',
+            memorystore_dot_v1_dot_memory__store__pb2.UpdateStateRequest.SerializeToString,
+            memorystore_dot_v1_dot_memory__store__pb2.UpdateStateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memorystore.v1.MemoryStore/GetState',
+            memorystore_dot_v1_dot_memory__store__pb2.GetStateRequest.SerializeToString,
+            memorystore_dot_v1_dot_memory__store__pb2.GetStateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memorystore.v1.MemoryStore/ListState',
+            memorystore_dot_v1_dot_memory__store__pb2.ListStateRequest.SerializeToString,
+            memorystore_dot_v1_dot_memory__store__pb2.ListStateResponse.FromString,
             options,
             channel_credentials,
             insecure,

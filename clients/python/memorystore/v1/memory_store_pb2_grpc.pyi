@@ -22,13 +22,13 @@ class MemoryStoreStub:
 
     Every write is atomic and is answered only once it is durable; a refused write changes nothing.
     A write repeated with its `request_id` within an hour changes nothing and returns the first
-    call's sequences and counts, also after a restart or a deletion. A credential is sent as
+    call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
     `authorization: Bearer ...` and decides the tenant.
 
     Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 
         INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-        ABORTED               ETAG_MISMATCH
+        ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
         FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
         NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
         ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -36,6 +36,7 @@ class MemoryStoreStub:
         PERMISSION_DENIED     NOT_ALLOWED
         RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
         DATA_LOSS             DATA_DAMAGED
+        UNIMPLEMENTED         ENGINE_LACKS_FEATURE
         UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -84,11 +85,33 @@ class MemoryStoreStub:
     ]
     """Stores a summary that stands for the older log in windows. The log keeps its messages."""
 
+    UpdateState: grpc.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.UpdateStateRequest,
+        memorystore.v1.memory_store_pb2.UpdateStateResponse,
+    ]
+    """Changes a conversation's state, creating the conversation if there is something to store. Of
+    many callers who remove a key with one `expected_version`, exactly one succeeds.
+
+    State needs the server feature `state`. An end user's token reaches it only with `--jwt-state`.
+    """
+
+    GetState: grpc.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.GetStateRequest,
+        memorystore.v1.memory_store_pb2.GetStateResponse,
+    ]
+    """Returns entries of state by their keys, all as they were at one moment."""
+
+    ListState: grpc.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.ListStateRequest,
+        memorystore.v1.memory_store_pb2.ListStateResponse,
+    ]
+    """Pages through entries of state, in the order of their keys."""
+
     GetConversation: grpc.UnaryUnaryMultiCallable[
         memorystore.v1.memory_store_pb2.GetConversationRequest,
         memorystore.v1.memory_store_pb2.GetConversationResponse,
     ]
-    """Returns a conversation's state, without messages."""
+    """Returns a conversation's details, without messages."""
 
     UpdateConversation: grpc.UnaryUnaryMultiCallable[
         memorystore.v1.memory_store_pb2.UpdateConversationRequest,
@@ -161,13 +184,13 @@ class MemoryStoreAsyncStub:
 
     Every write is atomic and is answered only once it is durable; a refused write changes nothing.
     A write repeated with its `request_id` within an hour changes nothing and returns the first
-    call's sequences and counts, also after a restart or a deletion. A credential is sent as
+    call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
     `authorization: Bearer ...` and decides the tenant.
 
     Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 
         INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-        ABORTED               ETAG_MISMATCH
+        ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
         FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
         NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
         ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -175,6 +198,7 @@ class MemoryStoreAsyncStub:
         PERMISSION_DENIED     NOT_ALLOWED
         RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
         DATA_LOSS             DATA_DAMAGED
+        UNIMPLEMENTED         ENGINE_LACKS_FEATURE
         UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -222,11 +246,33 @@ class MemoryStoreAsyncStub:
     ]
     """Stores a summary that stands for the older log in windows. The log keeps its messages."""
 
+    UpdateState: grpc.aio.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.UpdateStateRequest,
+        memorystore.v1.memory_store_pb2.UpdateStateResponse,
+    ]
+    """Changes a conversation's state, creating the conversation if there is something to store. Of
+    many callers who remove a key with one `expected_version`, exactly one succeeds.
+
+    State needs the server feature `state`. An end user's token reaches it only with `--jwt-state`.
+    """
+
+    GetState: grpc.aio.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.GetStateRequest,
+        memorystore.v1.memory_store_pb2.GetStateResponse,
+    ]
+    """Returns entries of state by their keys, all as they were at one moment."""
+
+    ListState: grpc.aio.UnaryUnaryMultiCallable[
+        memorystore.v1.memory_store_pb2.ListStateRequest,
+        memorystore.v1.memory_store_pb2.ListStateResponse,
+    ]
+    """Pages through entries of state, in the order of their keys."""
+
     GetConversation: grpc.aio.UnaryUnaryMultiCallable[
         memorystore.v1.memory_store_pb2.GetConversationRequest,
         memorystore.v1.memory_store_pb2.GetConversationResponse,
     ]
-    """Returns a conversation's state, without messages."""
+    """Returns a conversation's details, without messages."""
 
     UpdateConversation: grpc.aio.UnaryUnaryMultiCallable[
         memorystore.v1.memory_store_pb2.UpdateConversationRequest,
@@ -299,13 +345,13 @@ class MemoryStoreServicer(metaclass=abc.ABCMeta):
 
     Every write is atomic and is answered only once it is durable; a refused write changes nothing.
     A write repeated with its `request_id` within an hour changes nothing and returns the first
-    call's sequences and counts, also after a restart or a deletion. A credential is sent as
+    call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
     `authorization: Bearer ...` and decides the tenant.
 
     Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 
         INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-        ABORTED               ETAG_MISMATCH
+        ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
         FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
         NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
         ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -313,6 +359,7 @@ class MemoryStoreServicer(metaclass=abc.ABCMeta):
         PERMISSION_DENIED     NOT_ALLOWED
         RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
         DATA_LOSS             DATA_DAMAGED
+        UNIMPLEMENTED         ENGINE_LACKS_FEATURE
         UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
     """
 
@@ -375,12 +422,40 @@ class MemoryStoreServicer(metaclass=abc.ABCMeta):
         """Stores a summary that stands for the older log in windows. The log keeps its messages."""
 
     @abc.abstractmethod
+    def UpdateState(
+        self,
+        request: memorystore.v1.memory_store_pb2.UpdateStateRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[memorystore.v1.memory_store_pb2.UpdateStateResponse, collections.abc.Awaitable[memorystore.v1.memory_store_pb2.UpdateStateResponse]]:
+        """Changes a conversation's state, creating the conversation if there is something to store. Of
+        many callers who remove a key with one `expected_version`, exactly one succeeds.
+
+        State needs the server feature `state`. An end user's token reaches it only with `--jwt-state`.
+        """
+
+    @abc.abstractmethod
+    def GetState(
+        self,
+        request: memorystore.v1.memory_store_pb2.GetStateRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[memorystore.v1.memory_store_pb2.GetStateResponse, collections.abc.Awaitable[memorystore.v1.memory_store_pb2.GetStateResponse]]:
+        """Returns entries of state by their keys, all as they were at one moment."""
+
+    @abc.abstractmethod
+    def ListState(
+        self,
+        request: memorystore.v1.memory_store_pb2.ListStateRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[memorystore.v1.memory_store_pb2.ListStateResponse, collections.abc.Awaitable[memorystore.v1.memory_store_pb2.ListStateResponse]]:
+        """Pages through entries of state, in the order of their keys."""
+
+    @abc.abstractmethod
     def GetConversation(
         self,
         request: memorystore.v1.memory_store_pb2.GetConversationRequest,
         context: _ServicerContext,
     ) -> typing.Union[memorystore.v1.memory_store_pb2.GetConversationResponse, collections.abc.Awaitable[memorystore.v1.memory_store_pb2.GetConversationResponse]]:
-        """Returns a conversation's state, without messages."""
+        """Returns a conversation's details, without messages."""
 
     @abc.abstractmethod
     def UpdateConversation(

@@ -157,9 +157,7 @@ class Partitions:
         A commit that timed out may still take effect later. A serial read makes Cassandra complete
         it or rule it out first.
         """
-        found = await self._connection.run(
-            self._cql["versions"], [conversation], HEAD, serial=True
-        )
+        found = await self._connection.run(self._cql["versions"], [conversation], HEAD, serial=True)
         return found[0][1] if found else None
 
     def batch_for(self, change: Change, for_state: list[Statement]) -> list[Statement]:

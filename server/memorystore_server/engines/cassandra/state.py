@@ -53,11 +53,12 @@ class CassandraStateStore:
             "delete_between": f"DELETE FROM {table} {between}",
             "delete_section": f"DELETE FROM {table} {section}",
         }
+        upwards = "ORDER BY section DESC, place ASC"
         for suffix, columns in ("", "place, tag, data"), ("_tags", "place, tag"):
             select = f"SELECT state_changed, {columns} FROM {table}"
             self._cql |= {
                 f"get{suffix}": f"{select} {section} AND place IN ?",
-                f"ascending{suffix}": f"{select} {between} ORDER BY section DESC, place ASC LIMIT ?",
+                f"ascending{suffix}": f"{select} {between} {upwards} LIMIT ?",
                 f"descending{suffix}": f"{select} {between} LIMIT ?",
             }
 

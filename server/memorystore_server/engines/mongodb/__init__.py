@@ -17,8 +17,8 @@ each (see `engines/_row_parts.py`).
     schema       "schema"             The schema version.
 
 A range of rows is read as a range of `_id`. MongoDB compares binary values by length first, so this
-works only because all binary ids in a collection have the same length. Heads have secondary indexes for
-listings and expiry, and receipts have one on their time. There is no search index.
+works only because all binary ids in a collection have the same length. Heads have secondary indexes
+for listings and expiry, and receipts have one on their time. There is no search index.
 
 A commit is atomic because it is one multi-document transaction, which is why MongoDB must run as a
 replica set. The transaction first writes the head on condition of its version, and then inserts the

@@ -3,11 +3,11 @@
 The package's docstring describes the layout.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
-from pymongo import ASCENDING, DESCENDING, DeleteMany, InsertOne
+from pymongo import ASCENDING, DESCENDING, DeleteMany
 from pymongo.asynchronous.client_session import AsyncClientSession
 from pymongo.asynchronous.collection import AsyncCollection
 
@@ -30,7 +30,6 @@ from memorystore_server.engines.protocol import (
     Key,
     Position,
     Reading,
-    Row,
     Span,
     TextIndex,
 )

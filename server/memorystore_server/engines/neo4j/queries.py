@@ -105,7 +105,8 @@ _READ_STATE = f"""
         AS rows
     WITH head, found, {_TAKEN} AS taken
     RETURN head.packed,
-        [row IN found[..taken[0]] | [row.name, row.tag, CASE WHEN $with_values THEN row.value END]]"""
+        [row IN found[..taken[0]] |
+            [row.name, row.tag, CASE WHEN $with_values THEN row.value END]]"""
 _STATE_BY_NAMES = f"""
     UNWIND range(0, size($names) - 1) AS place
     {_STATE} row.log = log AND row.name = $names[place]

@@ -16,7 +16,6 @@ from memorystore_server.engines._packing import (
     unpack_head,
 )
 from memorystore_server.engines._schema_version import has_usable_schema
-from memorystore_server.engines.batching import BATCH_BYTES
 from memorystore_server.engines.protocol import (
     RECEIPT_SECONDS,
     Change,

@@ -10,7 +10,7 @@ from memorystore_server.errors import DataDamaged
 
 
 def state_keys(hash_key: str) -> list[str]:
-    """Return the keys of a conversation's state: the set of its names, and the hash of its records."""
+    """Return the keys of a conversation's state: its set of names and its hash of records."""
     return [f"{hash_key}:names", f"{hash_key}:state"]
 
 

@@ -28,9 +28,7 @@ class SqliteStateStore:
     async def get(
         self, key: Key, names: Sequence[bytes], max_bytes: int, *, with_values: bool = True
     ) -> StateReading:
-        return await self._readers.read(
-            _get, key, names, max_bytes, with_values, has_few_rows=True
-        )
+        return await self._readers.read(_get, key, names, max_bytes, with_values, has_few_rows=True)
 
     async def scan(self, key: Key, span: StateSpan) -> StateReading:
         return await self._readers.read(_scan, key, span, has_few_rows=True)

@@ -1,8 +1,8 @@
 """Whole conversations, out of a store and into one. This is the only way in for `transfer/`.
 
 A conversation travels as a `Heading` followed by its messages and its state. `BulkReader` yields
-conversations in that form, and `BulkLoader` stores them. Unlike the RPCs, a load keeps the sequences
-and times that it is given. How heads and rows are laid out stays hidden in here.
+conversations in that form, and `BulkLoader` stores them. Unlike the RPCs, a load keeps the
+sequences and times that it is given. How heads and rows are laid out stays hidden in here.
 """
 
 from memorystore_server.model.access import DEFAULT_TENANT

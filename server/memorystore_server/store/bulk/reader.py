@@ -11,7 +11,15 @@ import apsw
 from memorystore.v1.message_pb2 import ChatMessage
 from memorystore.v1.state_pb2 import StateEntry
 from memorystore_server.config import Config
-from memorystore_server.engines.protocol import MAX_SEQUENCE, Engine, Key, Reading, Row, Span, StateRecord
+from memorystore_server.engines.protocol import (
+    MAX_SEQUENCE,
+    Engine,
+    Key,
+    Reading,
+    Row,
+    Span,
+    StateRecord,
+)
 from memorystore_server.errors import DataDamaged, SetupError
 from memorystore_server.model.head import Head, data_of
 from memorystore_server.model.rows import entries_of

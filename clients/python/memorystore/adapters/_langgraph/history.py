@@ -45,7 +45,7 @@ class History:
         return (each for each in found if each.record)
 
     def everything(self) -> list[Saved]:
-        """Return what is saved in all namespaces, newest first, with writes that lack a checkpoint."""
+        """Return all that is saved, newest first, also writes that lack their checkpoint."""
         found = self._saved(records.CHECKPOINTS_PREFIX)
         return sorted(found, key=lambda each: each.id, reverse=True)
 
@@ -85,7 +85,7 @@ class History:
     def deltas(
         self, ancestors: Iterable[Saved], channels: Sequence[str]
     ) -> dict[str, DeltaChannelHistory]:
-        """For each channel, return its value in the nearest ancestor with one, and the writes since."""
+        """Return each channel's value in the nearest ancestor that has one, and later writes."""
         writes: dict[str, list[Write]] = {channel: [] for channel in channels}
         seeds: dict[str, bytes] = {}
         for saved in ancestors:
@@ -114,5 +114,5 @@ class History:
 
 
 def delta_channels_in(metadata: CheckpointMetadata) -> set[str]:
-    """Return the delta channels that a checkpoint has no snapshot of, and so needs ancestors for."""
+    """Return the delta channels for which a checkpoint needs its ancestors."""
     return set(metadata.get("counters_since_delta_snapshot") or ())

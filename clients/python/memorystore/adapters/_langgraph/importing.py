@@ -34,14 +34,16 @@ def import_checkpoints(
     return count
 
 
-def _store(target: Place, serde: SerializerProtocol, saved: CheckpointTuple, is_repeated: bool) -> None:
+def _store(
+    target: Place, serde: SerializerProtocol, saved: CheckpointTuple, is_repeated: bool
+) -> None:
     place = _place_of(target, saved)
     at_checkpoint = place._replace(checkpoint_id=saved.checkpoint["id"])
     by_task: dict[str, list[tuple[str, object]]] = {}
     for task_id, channel, value in saved.pending_writes or ():
         by_task.setdefault(task_id, []).append((channel, value))
-    # A listing does not tell the tasks' paths, by which their writes are ordered. Their numbers keep
-    # that order.
+    # A listing does not tell the tasks' paths, by which their writes are ordered. Their numbers
+    # keep that order.
     for number, (task_id, writes) in enumerate(by_task.items()):
         # Errors and interrupts are listed first, and must not push the others from their positions.
         writes.sort(key=lambda write: write[0] in WRITES_IDX_MAP)

@@ -39,7 +39,9 @@ def checkpoints_of(
 
     for generation, saved in _records_of(thread, history, namespace, checkpoint_id, before_id):
 
-        def decode(_: bool, read_in: object = generation, saved: Saved = saved) -> CheckpointTuple | None:
+        def decode(
+            _: bool, read_in: object = generation, saved: Saved = saved
+        ) -> CheckpointTuple | None:
             assert saved.record is not None
             is_current = read_in == (thread.head and thread.head.generation)
             found = saved if is_current else history.find(saved.record.namespace, saved.id)

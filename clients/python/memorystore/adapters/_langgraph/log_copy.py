@@ -10,7 +10,8 @@ log takes several writes:
                             3. e is appended, and the head lists all three.
 
 After a crash between these, the next checkpoint finds the log stale and does the rest. A copied
-message carries a mark in its native JSON. Any other message is somebody else's, and is never touched.
+message carries a mark in its native JSON. Any other message is somebody else's, and is never
+touched.
 """
 
 import logging

@@ -1,12 +1,12 @@
 """The nodes that values are stored as. This is a storage format, so kinds may only be added.
 
 A node is one byte for its kind, and then its fields in MessagePack. A small node stands inside its
-parent. Any other is stored by itself, and its parent holds a reference: "@" and its hash. A child is
-either of the two.
+parent. Any other is stored by itself, and its parent holds a reference: "@" and its hash. A child
+is either of the two.
 
 A list is a tree, so that changing it writes only a few nodes. Its items are gathered into runs, and
-those into runs of runs. Whether an item ends a run depends on that item alone. So appending, editing
-or removing an item leaves all other runs as they were:
+those into runs of runs. Whether an item ends a run depends on that item alone. So appending,
+editing or removing an item leaves all other runs as they were:
 
     items      a b c | d e | f g h | i j         The list's own node holds what is in no run yet:
     runs       --R1-- --R2-- --R3--              R4, R3, i and j.

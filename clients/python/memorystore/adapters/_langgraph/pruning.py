@@ -72,7 +72,9 @@ def prune(
         )
         candidates = {records.reference_in(entry.key) for entry in listing}
     else:
-        candidates = nodes.reachable(_children_of(removed), thread.fetch) | thread.known.nodes.keys()
+        candidates = (
+            nodes.reachable(_children_of(removed), thread.fetch) | thread.known.nodes.keys()
+        )
 
     # The records go first, newest to oldest, so that what a crash leaves behind can still be read.
     changes = [StateChange(key=each.prefix, remove_prefix=True) for each in removed]

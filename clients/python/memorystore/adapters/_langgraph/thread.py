@@ -131,8 +131,8 @@ class Thread:
     ) -> None:
         """Store a head together with changes and messages, and the nodes that they need.
 
-        If the nodes are too many for one write, some go ahead. Nothing refers to them until the last
-        write, so a crash leaves no trace that can be read.
+        If the nodes are too many for one write, some go ahead. Nothing refers to them until the
+        last write, so a crash leaves no trace that can be read.
         """
         batch: list[StateChange] = []
         size = 0
@@ -170,7 +170,10 @@ class Threads:
 
     def get(self, thread_id: str) -> Thread:
         with self._lock:
-            thread, size = self._threads.pop(thread_id, None) or (Thread(self._client, thread_id), 0)
+            thread, size = self._threads.pop(thread_id, None) or (
+                Thread(self._client, thread_id),
+                0,
+            )
             self._size += thread.known.size - size
             while self._threads and (
                 self._size > _MOST_CACHED_BYTES or len(self._threads) >= _MOST_CACHED_THREADS

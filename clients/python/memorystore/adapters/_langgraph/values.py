@@ -4,9 +4,10 @@ Lists, dicts, messages and LangGraph's own wrappers are cut, and so a long text 
 wherever it turns up: in the input, in a task's writes, in a `Send` and in the state. All else is a
 leaf. Every byte of a user's data passes through the saver's serializer, which may encrypt it.
 
-Serializing a long thread at every step would be slow, and an encrypting serializer gives other bytes
-each time. So a value is first looked up by its fingerprint, which is its pickle. Unlike an object's
-identity, that notices a message that was changed in place. Pickles never leave the process.
+Serializing a long thread at every step would be slow, and an encrypting serializer gives other
+bytes each time. So a value is first looked up by its fingerprint, which is its pickle. Unlike an
+object's identity, that notices a message that was changed in place. Pickles never leave the
+process.
 """
 
 import copy

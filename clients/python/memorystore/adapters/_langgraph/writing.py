@@ -34,12 +34,15 @@ def write_checkpoint(
     """Store a checkpoint. With `messages_key`, the log gets the messages in that channel."""
     thread, owner, namespace, parent_id = place
     history = History(thread, serde, owner)
-    if parent_id and thread.head and not thread.known.nodes:
-        # Without knowing what the parent has stored, this would send all of that again.
-        if parent := history.find(namespace, parent_id):
-            history.tuple_of(parent)
+    is_cold = thread.head and not thread.known.nodes
+    if is_cold and parent_id and (parent := history.find(namespace, parent_id)):
+        history.tuple_of(parent)  # Otherwise all that the parent has stored would be sent again.
 
-    head, codec, values = thread.head or Head.new(), thread.codec(serde), checkpoint["channel_values"]
+    head, codec, values = (
+        thread.head or Head.new(),
+        thread.codec(serde),
+        checkpoint["channel_values"],
+    )
     log, messages = LogCopy(thread, codec, owner), None
     if messages_key and not namespace and not head.has_middleware:
         if messages_key in values or messages_key not in delta_channels_in(metadata):
@@ -79,7 +82,9 @@ def write_task(
     assert checkpoint_id is not None
     key, codec = records.writes_key(namespace, checkpoint_id, task_id), thread.codec(serde)
     entries = thread.client.get_state(thread.id, [key]).entries if may_exist else ()
-    stored = {each.position: each for entry in entries for each in records.unpack_writes(entry.value)}
+    stored = {
+        each.position: each for entry in entries for each in records.unpack_writes(entry.value)
+    }
     for number, (channel, value) in enumerate(writes):
         position = WRITES_IDX_MAP.get(channel, number)
         if position < 0 or position not in stored:
