@@ -42,7 +42,9 @@ def _get(
     if (head := tables.read(key, None, False, (), room).head) is None:
         return StateReading(None, [])
     query = f"{_select(tables, with_values)} AND name = ?3"
-    rows = tables.connection.executemany(query, [(room, head.log, name) for name in names])
+    rows = (
+        row for name in names for row in tables.execute(query, (room, head.log, name)).fetchall()
+    )
     return StateReading(head, _records_of(rows, max_bytes, room))
 
 

@@ -228,6 +228,11 @@ def _message_from(fingerprint: bytes) -> lc.BaseMessage:
     kind, fields, extra = pickle.loads(fingerprint)
     message: lc.BaseMessage = kind.__new__(kind)
     message.__setstate__(
-        {"__dict__": fields, "__pydantic_extra__": extra, "__pydantic_fields_set__": set(fields)}
+        {
+            "__dict__": fields,
+            "__pydantic_extra__": extra,
+            "__pydantic_fields_set__": set(fields),
+            "__pydantic_private__": None,
+        }
     )
     return message
