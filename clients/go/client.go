@@ -100,6 +100,23 @@ func (c *Client) SaveSummary(ctx context.Context, req *pb.SaveSummaryRequest) (*
 	return call(ctx, c, c.stub.SaveSummary, withRequestID(req))
 }
 
+// UpdateState changes a conversation's state. If a change's ExpectedVersion is not its key's, it
+// fails with [ErrVersionMismatch] and changes nothing.
+func (c *Client) UpdateState(ctx context.Context, req *pb.UpdateStateRequest) (*pb.UpdateStateResponse, error) {
+	return call(ctx, c, c.stub.UpdateState, withRequestID(req))
+}
+
+// GetState returns entries of state by their keys, all as they were at one moment. If they hold more
+// than 3 MiB, RemainingKeys names those that are left to ask for.
+func (c *Client) GetState(ctx context.Context, req *pb.GetStateRequest) (*pb.GetStateResponse, error) {
+	return call(ctx, c, c.stub.GetState, req)
+}
+
+// ListState returns one page of state. [Client.StateEntries] walks all pages.
+func (c *Client) ListState(ctx context.Context, req *pb.ListStateRequest) (*pb.ListStateResponse, error) {
+	return call(ctx, c, c.stub.ListState, req)
+}
+
 // GetConversation returns a conversation's details, without its messages.
 func (c *Client) GetConversation(ctx context.Context, req *pb.GetConversationRequest) (*pb.GetConversationResponse, error) {
 	return call(ctx, c, c.stub.GetConversation, req)

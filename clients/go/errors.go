@@ -19,6 +19,7 @@ const (
 	ErrLimitExceeded        Reason = "LIMIT_EXCEEDED"
 	ErrRequestIDReused      Reason = "REQUEST_ID_REUSED"
 	ErrEtagMismatch         Reason = "ETAG_MISMATCH"
+	ErrVersionMismatch      Reason = "VERSION_MISMATCH"
 	ErrOwnerMismatch        Reason = "OWNER_MISMATCH"
 	ErrOwnerRequired        Reason = "OWNER_REQUIRED"
 	ErrConversationNotFound Reason = "CONVERSATION_NOT_FOUND"
@@ -30,6 +31,7 @@ const (
 	ErrOverloaded           Reason = "OVERLOADED"
 	ErrStorageUnavailable   Reason = "STORAGE_UNAVAILABLE"
 	ErrDataDamaged          Reason = "DATA_DAMAGED"
+	ErrEngineLacksFeature   Reason = "ENGINE_LACKS_FEATURE"
 )
 
 // ErrServerLacksFeature is the client's own reason for not sending a request: it sets a field that

@@ -51,5 +51,11 @@ func featuresNeededBy(req any) (features []string) {
 	if read, ok := req.(windowRequest); ok && read.GetWindowOptions().GetProvider() != "" {
 		features = append(features, "window_provider")
 	}
+	if write, ok := req.(interface{ GetStateChanges() []*pb.StateChange }); ok && len(write.GetStateChanges()) > 0 {
+		features = append(features, "state")
+	}
+	if fork, ok := req.(*pb.ForkConversationRequest); ok && fork.GetWithState() {
+		features = append(features, "state")
+	}
 	return features
 }

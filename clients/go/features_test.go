@@ -41,6 +41,10 @@ func TestOldServerIsRefusedUntilItIsUpgraded(t *testing.T) {
 	lacks(t, errorOf(client.ReplaceMessages(ctx, replace)), "keep_system_messages")
 	lacks(t, errorOf(client.AppendMessages(ctx, appendWithWindow)), "window_provider")
 	lacks(t, errorOf(client.GetWindow(ctx, mistralWindow())), "window_provider")
+	changes := []*pb.StateChange{put("a", "1")}
+	lacks(t, errorOf(client.AppendMessages(ctx, &pb.AppendMessagesRequest{ConversationId: "c", StateChanges: changes})), "state")
+	lacks(t, errorOf(client.ReplaceMessages(ctx, &pb.ReplaceMessagesRequest{ConversationId: "c", StateChanges: changes})), "state")
+	lacks(t, errorOf(client.ForkConversation(ctx, &pb.ForkConversationRequest{WithState: true})), "state")
 	equal(t, must(client.GetWindow(ctx, &pb.GetWindowRequest{ConversationId: "c"})).Conversation.Etag, "")
 	must(client.AppendMessages(ctx, say("plain", "a")))
 

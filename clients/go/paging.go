@@ -26,6 +26,12 @@ func (c *Client) Search(ctx context.Context, req *pb.SearchMessagesRequest) iter
 	return paged(ctx, c.SearchMessages, req, (*pb.SearchMessagesResponse).GetHits)
 }
 
+// StateEntries walks a conversation's state in the order of its keys, fetching pages as they are
+// needed. An error ends the walk.
+func (c *Client) StateEntries(ctx context.Context, req *pb.ListStateRequest) iter.Seq2[*pb.StateEntry, error] {
+	return paged(ctx, c.ListState, req, (*pb.ListStateResponse).GetEntries)
+}
+
 // paged iterates over the items of every page, starting with the page that first requests.
 func paged[Req proto.Message, Page interface{ GetNextPageToken() string }, Item any](
 	ctx context.Context, fetch func(context.Context, Req) (Page, error), first Req, items func(Page) []*Item,

@@ -84,6 +84,27 @@ export class MemoryStoreClient {
     return this.#transport.unary("saveSummary", withRequestId(request), options);
   }
 
+  /**
+   * Changes a conversation's state. If a change's `expectedVersion` is not its key's, this fails
+   * with VERSION_MISMATCH and changes nothing.
+   */
+  updateState(request: Request<"updateState">, options?: CallOptions) {
+    return this.#transport.unary("updateState", withRequestId(request), options);
+  }
+
+  /**
+   * Returns entries of state by their keys, all as they were at one moment. If they hold more than
+   * 3 MiB, `remainingKeys` names those that are left to ask for.
+   */
+  getState(request: Request<"getState">, options?: CallOptions) {
+    return this.#transport.unary("getState", request, options);
+  }
+
+  /** Returns one page of state. {@link stateEntries} walks all pages. */
+  listState(request: Request<"listState">, options?: CallOptions) {
+    return this.#transport.unary("listState", request, options);
+  }
+
   /** Returns a conversation's details, without its messages. */
   getConversation(request: Request<"getConversation">, options?: CallOptions) {
     return this.#transport.unary("getConversation", request, options);
@@ -131,6 +152,13 @@ export class MemoryStoreClient {
   async *messages(request: Request<"listMessages">, options?: CallOptions) {
     for await (const page of pages(request, (next) => this.listMessages(next, options))) {
       yield* page.messages;
+    }
+  }
+
+  /** Walks a conversation's state in the order of its keys, fetching pages as they are needed. */
+  async *stateEntries(request: Request<"listState">, options?: CallOptions) {
+    for await (const page of pages(request, (next) => this.listState(next, options))) {
+      yield* page.entries;
     }
   }
 

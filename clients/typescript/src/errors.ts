@@ -12,6 +12,7 @@ export type Reason =
   | "LIMIT_EXCEEDED"
   | "REQUEST_ID_REUSED"
   | "ETAG_MISMATCH"
+  | "VERSION_MISMATCH"
   | "OWNER_MISMATCH"
   | "OWNER_REQUIRED"
   | "CONVERSATION_NOT_FOUND"
@@ -23,6 +24,7 @@ export type Reason =
   | "OVERLOADED"
   | "STORAGE_UNAVAILABLE"
   | "DATA_DAMAGED"
+  | "ENGINE_LACKS_FEATURE"
   | "SERVER_LACKS_FEATURE";
 
 /** A failed call. */

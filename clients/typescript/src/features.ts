@@ -2,13 +2,16 @@ import { Code, hasCode, MemoryStoreError } from "./errors.js";
 
 /** The server features without which a field of this request would be ignored in silence. */
 export function featuresNeededBy(request: object): string[] {
-  const { keepSystemMessages, windowOptions } = request as {
+  const { keepSystemMessages, windowOptions, stateChanges, withState } = request as {
     keepSystemMessages?: boolean;
     windowOptions?: { provider?: string };
+    stateChanges?: unknown[];
+    withState?: boolean;
   };
   const needed = [];
   if (keepSystemMessages) needed.push("keep_system_messages");
   if (windowOptions?.provider) needed.push("window_provider");
+  if (stateChanges?.length || withState) needed.push("state");
   return needed;
 }
 

@@ -33,6 +33,10 @@ test("an old server is refused until it is upgraded", async (t) => {
   await lacks(client.replaceMessages(keeping), "keep_system_messages");
   await lacks(client.appendMessages({ ...say("c", "a"), ...forMistral }), "window_provider");
   await lacks(client.getWindow(forMistral), "window_provider");
+  const changing = { conversationId: "c", stateChanges: [{ key: "a" }] };
+  await lacks(client.appendMessages(changing), "state");
+  await lacks(client.replaceMessages(changing), "state");
+  await lacks(client.forkConversation({ conversationId: "c", withState: true }), "state");
   assert.equal((await client.getWindow({ conversationId: "c" })).conversation?.etag, "");
   await client.appendMessages(say("plain", "a"));
 

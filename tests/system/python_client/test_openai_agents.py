@@ -4,6 +4,7 @@ import json
 
 import pytest
 from agents import Agent, RunConfig, Runner, RunState, SessionSettings, SQLiteSession, function_tool
+from agents.exceptions import UserError
 from agents.memory import OpenAIResponsesCompactionSession
 from agents.testing import ScriptedModel, assistant_message, function_call
 
@@ -344,3 +345,48 @@ async def test_items_may_be_the_sdks_objects(session):
     await session.add_items([assistant_message("Hello.", item_id="m1")])
     [item] = await session.get_items()
     assert (item["id"], item["content"][0]["text"]) == ("m1", "Hello.")
+
+
+async def paused(session):
+    """Run until the refund waits for approval, save that, and return an agent to resume with."""
+    model = ScriptedModel(
+        [[function_call("refund", {}, call_id="c1")], [assistant_message("Done")]]
+    )
+    agent = Agent(name="test", model=model, tools=[refund])
+    result = await Runner.run(agent, "Refund me", session=session, run_config=NO_TRACING)
+    await session.save_run_state(result.to_state())
+    return agent
+
+
+async def test_a_saved_run_goes_to_exactly_one_taker(session, connection, chat, owner):
+    assert await session.take_run_state(Agent(name="test")) is None
+    agent = await paused(session)
+    assert [each.name for each in (await session.get_run_state(agent)).get_interruptions()] == [
+        "refund"
+    ]
+    takers = [MemoryStoreSession(chat, connection, owner=owner) for _ in range(8)]
+    [state] = filter(None, await asyncio.gather(*(each.take_run_state(agent) for each in takers)))
+    state.approve(*state.get_interruptions())
+    result = await Runner.run(agent, state, session=takers[0], run_config=NO_TRACING)
+    assert result.final_output == "Done"
+    assert kinds(await session.get_items()) == [
+        *("user", "function_call", "function_call_output", "assistant")
+    ]
+    assert await session.get_run_state(agent) is None
+
+
+async def test_a_saved_run_stays_for_the_wrong_agent_or_owner_and_goes_with_the_session(
+    session, connection, store, chat, owner
+):
+    agent = await paused(session)
+    with pytest.raises(UserError, match="not found"):
+        await session.take_run_state(Agent(name="another"))
+    with pytest.raises(errors.FailedPreconditionError):
+        await MemoryStoreSession(chat, connection, owner="bob").take_run_state(agent)
+    state = await session.get_run_state(agent)
+    await session.clear_session()
+    assert await session.get_run_state(agent) is None
+    store.erase_owner(owner)
+    with pytest.raises(errors.NotFoundError):
+        await session.save_run_state(state)
+    assert not store.get_conversation(chat).etag

@@ -8,23 +8,34 @@ import logging
 import re
 import weakref
 from collections.abc import Awaitable, Generator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import agents.memory
-from agents import RunContextWrapper, TResponseInputItem
+from agents import Agent, RunContextWrapper, TResponseInputItem
 from agents.memory import SessionABC
 
-from memorystore import AsyncClient, ChatMessage, Conversation, Role, WindowOptions, native
+from memorystore import (
+    AsyncClient,
+    ChatMessage,
+    Conversation,
+    Role,
+    StateChange,
+    StateEntry,
+    WindowOptions,
+    native,
+)
 from memorystore._sdk_objects import plain
 from memorystore._text import well_formed
 from memorystore.adapters._agents_call_ids import separate_calls
 from memorystore.adapters._agents_guard import WriteGuard
 from memorystore.adapters._owner import check_owner
-from memorystore.errors import AbortedError
+from memorystore.errors import AbortedError, PermissionDeniedError, UnimplementedError
 from memorystore.v1.memory_store_pb2 import ListMessagesResponse
 from memorystore.v1.window_pb2 import NOTE_CODE_MEDIA_LEFT_OUT, NoteCode
 
 if TYPE_CHECKING:
+    from agents import RunState
     from agents.memory import SessionSettings
 
 __all__ = ["MemoryStoreSession"]
@@ -35,6 +46,7 @@ _Read = tuple[Conversation, list[TResponseInputItem]]
 
 _FORMAT = "openai.responses"
 _LARGEST_PAGE = 1000
+_RUN_STATE_KEY = "openai-agents/run-state"
 
 
 class MemoryStoreSession(SessionABC):
@@ -134,12 +146,58 @@ class MemoryStoreSession(SessionABC):
                 continue  # Another writer came between the read and the removal.
 
     async def clear_session(self, *, wrapper: RunContextWrapper[Any] | None = None) -> None:
-        """Empty the log and the summary. The owner, title and system message stay."""
+        """Remove the log, the summary and a saved run. The owner, title and system message stay."""
         self._check_open()
         if self._owner:
             check_owner(await self._client.get_conversation(self.session_id), self._owner)
         await _settled(self._client.remove_messages(self.session_id, log=True))
         self._guard_of(wrapper).note_clear()
+        # A server that keeps no state, or a token that may not reach it, has saved no run.
+        with suppress(UnimplementedError, PermissionDeniedError):
+            removal = StateChange(key=_RUN_STATE_KEY, remove=True)
+            await _settled(self._client.update_state(self.session_id, [removal]))
+
+    async def save_run_state(self, state: RunState[Any], **options: Any) -> None:
+        """Store a paused run, in place of any other. `options` are for `RunState.to_string`.
+
+        If the run's conversation has been erased, this raises `NotFoundError` and stores nothing.
+        """
+        self._check_open()
+        change = StateChange(
+            key=_RUN_STATE_KEY, value=well_formed(state.to_string(**options)).encode()
+        )
+        await _settled(
+            self._client.update_state(self.session_id, [change], owner=self._owner, must_exist=True)
+        )
+
+    async def get_run_state(self, agent: Agent[Any], **options: Any) -> RunState[Any] | None:
+        """Return the saved run and leave it stored, as when you show what waits for approval.
+
+        `agent` is the one that the run started with, and `options` are for `RunState.from_string`.
+        """
+        entry = await self._saved_run()
+        return await _run_state_in(entry, agent, options) if entry else None
+
+    async def take_run_state(self, agent: Agent[Any], **options: Any) -> RunState[Any] | None:
+        """Like `get_run_state`, but remove the run. Of many who try at once, exactly one gets it.
+
+        The others get None, so an approved tool runs only once. A run that cannot be loaded stays.
+        """
+        if (entry := await self._saved_run()) is None:
+            return None
+        state = await _run_state_in(entry, agent, options)
+        removal = StateChange(key=_RUN_STATE_KEY, remove=True, expected_version=entry.version)
+        try:
+            await _settled(self._client.update_state(self.session_id, [removal]))
+        except AbortedError:
+            return None
+        return state
+
+    async def _saved_run(self) -> StateEntry | None:
+        self._check_open()
+        response = await self._client.get_state(self.session_id, [_RUN_STATE_KEY])
+        check_owner(response.conversation, self._owner)
+        return response.entries[0] if response.entries else None
 
     def close(self) -> Awaitable[None]:
         """Refuse further calls, and close the client if the session made it. The data stays.
@@ -279,6 +337,13 @@ def _settled(write: Awaitable[_Result]) -> Awaitable[_Result]:
     if hasattr(agents.memory, "await_session_mutation"):
         return agents.memory.await_session_mutation(write)
     return write
+
+
+async def _run_state_in(
+    entry: StateEntry, agent: Agent[Any], options: dict[str, Any]
+) -> RunState[Any]:
+    # Early SDKs have no such class, so it is looked up only here.
+    return await agents.RunState.from_string(agent, entry.value.decode(), **options)
 
 
 def _parse(rendered_json: str) -> list[TResponseInputItem]:

@@ -1,12 +1,13 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AgentInputItem, RunContext, RunContextAwareSession } from "@openai/agents";
+import type { Agent, AgentInputItem, RunContext, RunContextAwareSession, RunState } from "@openai/agents";
 import type { MemoryStoreClient } from "../client.js";
-import { Code, hasCode, MemoryStoreError } from "../errors.js";
+import { Code, hasCode } from "../errors.js";
 import type { Conversation } from "../gen/memorystore/v1/conversation_pb.js";
 import type { ChatMessage } from "../gen/memorystore/v1/message_pb.js";
 import { NoteCode, type WindowOptionsSchema } from "../gen/memorystore/v1/window_pb.js";
 import { toJson } from "../json.js";
 import { userMessage } from "../messages.js";
+import { checkOwner } from "../owner.js";
 import { pages } from "../paging.js";
 import { warn } from "../warnings.js";
 import { withComparableId, withSoundCalls } from "./calls.js";
@@ -29,7 +30,12 @@ interface History {
   messages: ChatMessage[];
 }
 
+// biome-ignore lint/suspicious/noExplicitAny: The SDK's RunState constrains its agent in this way.
+type AnyAgent = Agent<any, any>;
+
 const MAX_PAGE_SIZE = 1000;
+const RUN_STATE_KEY = "openai-agents-js/run-state";
+const REMOVE_RUN_STATE = { key: RUN_STATE_KEY, action: { case: "remove", value: true } } as const;
 
 /** The OpenAI Agents SDK's `Session`, on a conversation that other agents may share. */
 export class MemoryStoreSession implements RunContextAwareSession {
@@ -100,12 +106,77 @@ export class MemoryStoreSession implements RunContextAwareSession {
     }
   }
 
-  /** Empties the log and the summary. The owner, the settings and the system message stay. */
+  /** Removes the log, the summary and a saved run. The settings and the system message stay. */
   async clearSession(): Promise<void> {
     const conversationId = this.#id;
     this.#checkOwner((await this.#client.getConversation({ conversationId })).conversation);
     await this.#client.removeMessages({ conversationId, target: { case: "log", value: true } });
     this.#guard(undefined).noteClear();
+    try {
+      await this.#client.updateState({ conversationId, changes: [REMOVE_RUN_STATE] });
+    } catch (error) {
+      // A server that keeps no state, or a token that may not reach it, has saved no run.
+      if (!hasCode(error, Code.UNIMPLEMENTED, Code.PERMISSION_DENIED)) throw error;
+    }
+  }
+
+  /**
+   * Stores a paused run, in place of any other. If the run's conversation has been erased, this
+   * fails with CONVERSATION_NOT_FOUND and stores nothing.
+   */
+  async saveRunState<Context>(state: RunState<Context, AnyAgent>): Promise<void> {
+    const value = new TextEncoder().encode(state.toString());
+    await this.#client.updateState({
+      conversationId: this.#id,
+      owner: this.#owner,
+      mustExist: true,
+      changes: [{ key: RUN_STATE_KEY, action: { case: "value", value } }],
+    });
+  }
+
+  /**
+   * Returns the saved run and leaves it stored, as when you show what waits for approval. `agent`
+   * is the one that the run started with. A `context` replaces the one that was saved.
+   */
+  async getRunState<Context, Start extends AnyAgent>(
+    agent: Start,
+    context?: RunContext<Context>,
+  ): Promise<RunState<Context, Start> | undefined> {
+    return (await this.#savedRun(agent, context))?.state;
+  }
+
+  /**
+   * Like {@link getRunState}, but removes the run. Of many who try at once, exactly one gets it, so
+   * an approved tool runs only once. A run that cannot be loaded stays.
+   */
+  async takeRunState<Context, Start extends AnyAgent>(
+    agent: Start,
+    context?: RunContext<Context>,
+  ): Promise<RunState<Context, Start> | undefined> {
+    const saved = await this.#savedRun(agent, context);
+    if (!saved) return undefined;
+    const changes = [{ ...REMOVE_RUN_STATE, expectedVersion: saved.version }];
+    try {
+      await this.#client.updateState({ conversationId: this.#id, changes });
+    } catch (error) {
+      if (hasCode(error, Code.ABORTED)) return undefined;
+      throw error;
+    }
+    return saved.state;
+  }
+
+  async #savedRun<Context, Start extends AnyAgent>(agent: Start, context?: RunContext<Context>) {
+    const request = { conversationId: this.#id, keys: [RUN_STATE_KEY] };
+    const { conversation, entries: [entry] } = await this.#client.getState(request);
+    this.#checkOwner(conversation);
+    if (!entry) return undefined;
+    // All else here needs only the SDK's types, and so also serves `@openai/agents-core` alone.
+    const { RunState } = await import("@openai/agents");
+    const text = new TextDecoder().decode(entry.value);
+    const state = await (context
+      ? RunState.fromStringWithContext<Context, Start>(agent, text, context, { contextStrategy: "replace" })
+      : RunState.fromString<Context, Start>(agent, text));
+    return { state, version: entry.version };
   }
 
   #guard(runContext: RunContext | undefined): WriteGuard {
@@ -191,15 +262,8 @@ export class MemoryStoreSession implements RunContextAwareSession {
     }
   }
 
-  // The server checks the owner only on a write, and by then the model has seen the history. So
-  // the session checks it on every read.
   #checkOwner(conversation: Conversation | undefined): void {
-    if (!this.#owner || !conversation?.owner || conversation.owner === this.#owner) return;
-    throw new MemoryStoreError("the conversation belongs to another owner", {
-      address: this.#client.address,
-      code: Code.FAILED_PRECONDITION,
-      reason: "OWNER_MISMATCH",
-    });
+    checkOwner(this.#client, conversation, this.#owner);
   }
 }
 

@@ -3,6 +3,7 @@ package io.memorystore;
 import com.google.protobuf.Message;
 import io.grpc.Status;
 import io.memorystore.v1.AppendMessagesRequest;
+import io.memorystore.v1.ForkConversationRequest;
 import io.memorystore.v1.GetServerInfoResponse;
 import io.memorystore.v1.GetWindowRequest;
 import io.memorystore.v1.ReplaceMessagesRequest;
@@ -53,24 +54,37 @@ final class Features {
 
   private static List<String> neededBy(Message request) {
     if (request instanceof AppendMessagesRequest append) {
-      return neededBy(append.getKeepSystemMessages(), append.getWindowOptions());
+      return neededBy(
+          append.getKeepSystemMessages(),
+          append.getWindowOptions(),
+          append.getStateChangesCount() > 0);
     }
     if (request instanceof ReplaceMessagesRequest replace) {
-      return neededBy(replace.getKeepSystemMessages(), WindowOptions.getDefaultInstance());
+      return neededBy(
+          replace.getKeepSystemMessages(),
+          WindowOptions.getDefaultInstance(),
+          replace.getStateChangesCount() > 0);
     }
     if (request instanceof GetWindowRequest get) {
-      return neededBy(false, get.getWindowOptions());
+      return neededBy(false, get.getWindowOptions(), false);
+    }
+    if (request instanceof ForkConversationRequest fork) {
+      return neededBy(false, WindowOptions.getDefaultInstance(), fork.getWithState());
     }
     return List.of();
   }
 
-  private static List<String> neededBy(boolean keepsSystemMessages, WindowOptions window) {
+  private static List<String> neededBy(
+      boolean keepsSystemMessages, WindowOptions window, boolean hasState) {
     var features = new ArrayList<String>();
     if (keepsSystemMessages) {
       features.add("keep_system_messages");
     }
     if (!window.getProvider().isEmpty()) {
       features.add("window_provider");
+    }
+    if (hasState) {
+      features.add("state");
     }
     return features;
   }

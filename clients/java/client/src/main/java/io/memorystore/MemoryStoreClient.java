@@ -17,12 +17,16 @@ import io.memorystore.v1.GetConversationRequest;
 import io.memorystore.v1.GetConversationResponse;
 import io.memorystore.v1.GetServerInfoRequest;
 import io.memorystore.v1.GetServerInfoResponse;
+import io.memorystore.v1.GetStateRequest;
+import io.memorystore.v1.GetStateResponse;
 import io.memorystore.v1.GetWindowRequest;
 import io.memorystore.v1.GetWindowResponse;
 import io.memorystore.v1.ListConversationsRequest;
 import io.memorystore.v1.ListConversationsResponse;
 import io.memorystore.v1.ListMessagesRequest;
 import io.memorystore.v1.ListMessagesResponse;
+import io.memorystore.v1.ListStateRequest;
+import io.memorystore.v1.ListStateResponse;
 import io.memorystore.v1.MemoryStoreGrpc;
 import io.memorystore.v1.Note;
 import io.memorystore.v1.RemoveMessagesRequest;
@@ -34,10 +38,13 @@ import io.memorystore.v1.SaveSummaryResponse;
 import io.memorystore.v1.SearchHit;
 import io.memorystore.v1.SearchMessagesRequest;
 import io.memorystore.v1.SearchMessagesResponse;
+import io.memorystore.v1.StateEntry;
 import io.memorystore.v1.UpdateConversationRequest;
 import io.memorystore.v1.UpdateConversationResponse;
 import io.memorystore.v1.UpdateMessageRequest;
 import io.memorystore.v1.UpdateMessageResponse;
+import io.memorystore.v1.UpdateStateRequest;
+import io.memorystore.v1.UpdateStateResponse;
 import io.memorystore.v1.WatchConversationRequest;
 import io.memorystore.v1.WatchConversationResponse;
 import io.memorystore.v1.WindowOptions;
@@ -155,6 +162,34 @@ public final class MemoryStoreClient implements AutoCloseable {
   /** Stores a summary, which windows then show in place of the messages that it covers. */
   public SaveSummaryResponse saveSummary(SaveSummaryRequest request) {
     return connection.write(MemoryStoreGrpc.getSaveSummaryMethod(), request);
+  }
+
+  /**
+   * Changes a conversation's state. If a change's expected version is not its key's, this fails
+   * with {@code VERSION_MISMATCH} and changes nothing.
+   */
+  public UpdateStateResponse updateState(UpdateStateRequest request) {
+    return connection.write(MemoryStoreGrpc.getUpdateStateMethod(), request);
+  }
+
+  /**
+   * Returns entries of state by their keys, all as they were at one moment. If they hold more than
+   * 3 MiB, {@code remaining_keys} names those that are left to ask for.
+   */
+  public GetStateResponse getState(GetStateRequest request) {
+    return connection.call(MemoryStoreGrpc.getGetStateMethod(), request);
+  }
+
+  /** Lists a conversation's state, in the order of its keys. */
+  public Paged<ListStateResponse, StateEntry> listState(ListStateRequest request) {
+    return new Paged<>(
+        request.getPageToken(),
+        token ->
+            connection.call(
+                MemoryStoreGrpc.getListStateMethod(),
+                request.toBuilder().setPageToken(token).build()),
+        ListStateResponse::getNextPageToken,
+        ListStateResponse::getEntriesList);
   }
 
   /** Returns a conversation's details, without its messages. */
