@@ -13,6 +13,7 @@ build: $(INSTALLED)  ## The package into dist/; its tests, example and tools int
 
 test: build
 	node --test --test-reporter=spec --test-timeout=180000 $(ARGS) build/test/*.test.js
+	$(BIN)/vitest run --globals --dir build/test --reporter=dot --testTimeout=60000 .spec.js
 
 lint: build
 	$(BIN)/biome ci --error-on-warnings

@@ -1,5 +1,11 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Agent, AgentInputItem, RunContext, RunContextAwareSession, RunState } from "@openai/agents";
+import type {
+  Agent,
+  AgentInputItem,
+  RunContext,
+  RunContextAwareSession,
+  RunState,
+} from "@openai/agents";
 import type { MemoryStoreClient } from "../client.js";
 import { Code, hasCode } from "../errors.js";
 import type { Conversation } from "../gen/memorystore/v1/conversation_pb.js";
@@ -167,14 +173,19 @@ export class MemoryStoreSession implements RunContextAwareSession {
 
   async #savedRun<Context, Start extends AnyAgent>(agent: Start, context?: RunContext<Context>) {
     const request = { conversationId: this.#id, keys: [RUN_STATE_KEY] };
-    const { conversation, entries: [entry] } = await this.#client.getState(request);
+    const {
+      conversation,
+      entries: [entry],
+    } = await this.#client.getState(request);
     this.#checkOwner(conversation);
     if (!entry) return undefined;
     // All else here needs only the SDK's types, and so also serves `@openai/agents-core` alone.
     const { RunState } = await import("@openai/agents");
     const text = new TextDecoder().decode(entry.value);
     const state = await (context
-      ? RunState.fromStringWithContext<Context, Start>(agent, text, context, { contextStrategy: "replace" })
+      ? RunState.fromStringWithContext<Context, Start>(agent, text, context, {
+          contextStrategy: "replace",
+        })
       : RunState.fromString<Context, Start>(agent, text));
     return { state, version: entry.version };
   }

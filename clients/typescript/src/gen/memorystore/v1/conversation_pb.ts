@@ -15,7 +15,7 @@ export const file_memorystore_v1_conversation: GenFile = /*@__PURE__*/
   fileDesc("CiFtZW1vcnlzdG9yZS92MS9jb252ZXJzYXRpb24ucHJvdG8SDm1lbW9yeXN0b3JlLnYxItEDCgxDb252ZXJzYXRpb24SCgoCaWQYASABKAkSDAoEZXRhZxgCIAEoCRINCgVvd25lchgDIAEoCRINCgV0aXRsZRgEIAEoCRI8CghtZXRhZGF0YRgFIAMoCzIqLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbi5NZXRhZGF0YUVudHJ5EioKCHNldHRpbmdzGAYgASgLMhgubWVtb3J5c3RvcmUudjEuU2V0dGluZ3MSFQoNbWVzc2FnZV9jb3VudBgHIAEoAxIPCgdpc19mdWxsGAggASgIEhYKDmZpcnN0X3NlcXVlbmNlGAkgASgDEhUKDWxhc3Rfc2VxdWVuY2UYCiABKAMSLwoLY3JlYXRlX3RpbWUYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjUKEWxhc3RfbWVzc2FnZV90aW1lGAwgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAaLwoNTWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIskBCghTZXR0aW5ncxIVCghjYXBhY2l0eRgBIAEoBUgAiAEBEi8KCG92ZXJmbG93GAIgASgOMhgubWVtb3J5c3RvcmUudjEuT3ZlcmZsb3dIAYgBARIXCgp0cmltX2NvdW50GAMgASgFSAKIAQESKwoDdHRsGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uSAOIAQFCCwoJX2NhcGFjaXR5QgsKCV9vdmVyZmxvd0INCgtfdHJpbV9jb3VudEIGCgRfdHRsImIKB1N1bW1hcnkSDAoEdGV4dBgBIAEoCRIYChB0aHJvdWdoX3NlcXVlbmNlGAIgASgDEi8KC2NyZWF0ZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCpiCghPdmVyZmxvdxIYChRPVkVSRkxPV19VTlNQRUNJRklFRBAAEhEKDU9WRVJGTE9XX0tFRVAQARIRCg1PVkVSRkxPV19UUklNEAISFgoST1ZFUkZMT1dfU1VNTUFSSVpFEANCeAoRaW8ubWVtb3J5c3RvcmUudjFCEUNvbnZlcnNhdGlvblByb3RvUAFaTmdpdGh1Yi5jb20vbWVtb3J5c3RvcmUvbWVtb3J5c3RvcmUvY2xpZW50cy9nby9nZW4vbWVtb3J5c3RvcmUvdjE7bWVtb3J5c3RvcmV2MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
- * The state of a conversation: one system message slot, one summary slot and an ordered log.
+ * A conversation: one system message slot, one summary slot, an ordered log, and state.
  * An unknown or expired id reads as an empty conversation with an empty etag.
  *
  * @generated from message memorystore.v1.Conversation
@@ -99,7 +99,7 @@ export type Conversation = Message<"memorystore.v1.Conversation"> & {
   createTime?: Timestamp | undefined;
 
   /**
-   * The server's time of the last write that added messages, or of creation.
+   * The server's time of the last write that added messages or changed state, or of creation.
    *
    * @generated from field: google.protobuf.Timestamp last_message_time = 12;
    */

@@ -10,6 +10,8 @@ import type { Conversation, Settings, Summary } from "./conversation_pb.js";
 import { file_memorystore_v1_conversation } from "./conversation_pb.js";
 import type { ChatMessage, Role } from "./message_pb.js";
 import { file_memorystore_v1_message } from "./message_pb.js";
+import type { StateChange, StateEntry } from "./state_pb.js";
+import { file_memorystore_v1_state } from "./state_pb.js";
 import type { ContextWindow, Note, WindowOptions } from "./window_pb.js";
 import { file_memorystore_v1_window } from "./window_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -18,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file memorystore/v1/memory_store.proto.
  */
 export const file_memorystore_v1_memory_store: GenFile = /*@__PURE__*/
-  fileDesc("CiFtZW1vcnlzdG9yZS92MS9tZW1vcnlfc3RvcmUucHJvdG8SDm1lbW9yeXN0b3JlLnYxIu8CChVBcHBlbmRNZXNzYWdlc1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGgoNZXhwZWN0ZWRfZXRhZxgDIAEoCUgAiAEBEi0KCG1lc3NhZ2VzGAQgAygLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USDQoFb3duZXIYBSABKAkSLwoIc2V0dGluZ3MYBiABKAsyGC5tZW1vcnlzdG9yZS52MS5TZXR0aW5nc0gBiAEBEhIKCm11c3RfZXhpc3QYByABKAgSOgoOd2luZG93X29wdGlvbnMYCCABKAsyHS5tZW1vcnlzdG9yZS52MS5XaW5kb3dPcHRpb25zSAKIAQESHAoUa2VlcF9zeXN0ZW1fbWVzc2FnZXMYCSABKAhCEAoOX2V4cGVjdGVkX2V0YWdCCwoJX3NldHRpbmdzQhEKD193aW5kb3dfb3B0aW9ucyKzAQoWQXBwZW5kTWVzc2FnZXNSZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24SEQoJc2VxdWVuY2VzGAIgAygDEi0KBndpbmRvdxgDIAEoCzIdLm1lbW9yeXN0b3JlLnYxLkNvbnRleHRXaW5kb3cSIwoFbm90ZXMYBCADKAsyFC5tZW1vcnlzdG9yZS52MS5Ob3RlInoKEEdldFdpbmRvd1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEjoKDndpbmRvd19vcHRpb25zGAIgASgLMh0ubWVtb3J5c3RvcmUudjEuV2luZG93T3B0aW9uc0gAiAEBQhEKD193aW5kb3dfb3B0aW9ucyJ2ChFHZXRXaW5kb3dSZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24SLQoGd2luZG93GAIgASgLMh0ubWVtb3J5c3RvcmUudjEuQ29udGV4dFdpbmRvdyKTAQoTTGlzdE1lc3NhZ2VzUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkSFgoOYWZ0ZXJfc2VxdWVuY2UYBCABKAMSFAoMbmV3ZXN0X2ZpcnN0GAUgASgIEg4KBmZvcm1hdBgGIAEoCSKIAgoUTGlzdE1lc3NhZ2VzUmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uEjMKDnN5c3RlbV9tZXNzYWdlGAIgASgLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USKAoHc3VtbWFyeRgDIAEoCzIXLm1lbW9yeXN0b3JlLnYxLlN1bW1hcnkSLQoIbWVzc2FnZXMYBCADKAsyGy5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZRIVCg1yZW5kZXJlZF9qc29uGAUgASgJEhcKD25leHRfcGFnZV90b2tlbhgGIAEoCSKxAQoUVXBkYXRlTWVzc2FnZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGgoNZXhwZWN0ZWRfZXRhZxgDIAEoCUgAiAEBEhAKCHNlcXVlbmNlGAQgASgDEiwKB21lc3NhZ2UYBSABKAsyGy5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZUIQCg5fZXhwZWN0ZWRfZXRhZyJwChVVcGRhdGVNZXNzYWdlUmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uEiMKBW5vdGVzGAIgAygLMhQubWVtb3J5c3RvcmUudjEuTm90ZSL/AQoWUmVwbGFjZU1lc3NhZ2VzUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIaCg1leHBlY3RlZF9ldGFnGAMgASgJSACIAQESLQoIbWVzc2FnZXMYBCADKAsyGy5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZRINCgVvd25lchgFIAEoCRIbCg5hZnRlcl9zZXF1ZW5jZRgGIAEoA0gBiAEBEhwKFGtlZXBfc3lzdGVtX21lc3NhZ2VzGAcgASgIQhAKDl9leHBlY3RlZF9ldGFnQhEKD19hZnRlcl9zZXF1ZW5jZSKFAQoXUmVwbGFjZU1lc3NhZ2VzUmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uEhEKCXNlcXVlbmNlcxgCIAMoAxIjCgVub3RlcxgDIAMoCzIULm1lbW9yeXN0b3JlLnYxLk5vdGUijwIKFVJlbW92ZU1lc3NhZ2VzUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIaCg1leHBlY3RlZF9ldGFnGAMgASgJSAGIAQESEAoGb2xkZXN0GAQgASgFSAASEAoGbmV3ZXN0GAUgASgFSAASMQoJc2VxdWVuY2VzGAYgASgLMhwubWVtb3J5c3RvcmUudjEuU2VxdWVuY2VMaXN0SAASDQoDbG9nGAcgASgISAASGAoOc3lzdGVtX21lc3NhZ2UYCCABKAhIABIRCgdzdW1tYXJ5GAkgASgISABCCAoGdGFyZ2V0QhAKDl9leHBlY3RlZF9ldGFnIh4KDFNlcXVlbmNlTGlzdBIOCgZ2YWx1ZXMYASADKAMiYwoWUmVtb3ZlTWVzc2FnZXNSZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24SFQoNcmVtb3ZlZF9jb3VudBgCIAEoAyJ8ChJTYXZlU3VtbWFyeVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSDAoEdGV4dBgDIAEoCRIYChB0aHJvdWdoX3NlcXVlbmNlGAQgASgDEhEKCWJhc2VfZXRhZxgFIAEoCSJJChNTYXZlU3VtbWFyeVJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbiIxChZHZXRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSJNChdHZXRDb252ZXJzYXRpb25SZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24igAMKGVVwZGF0ZUNvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGgoNZXhwZWN0ZWRfZXRhZxgDIAEoCUgAiAEBEg0KBW93bmVyGAQgASgJEhIKBXRpdGxlGAUgASgJSAGIAQESUAoMc2V0X21ldGFkYXRhGAYgAygLMjoubWVtb3J5c3RvcmUudjEuVXBkYXRlQ29udmVyc2F0aW9uUmVxdWVzdC5TZXRNZXRhZGF0YUVudHJ5EhcKD3JlbW92ZV9tZXRhZGF0YRgHIAMoCRIvCghzZXR0aW5ncxgIIAEoCzIYLm1lbW9yeXN0b3JlLnYxLlNldHRpbmdzSAKIAQEaMgoQU2V0TWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQhAKDl9leHBlY3RlZF9ldGFnQggKBl90aXRsZUILCglfc2V0dGluZ3MiUAoaVXBkYXRlQ29udmVyc2F0aW9uUmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uInYKGURlbGV0ZUNvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGgoNZXhwZWN0ZWRfZXRhZxgDIAEoCUgAiAEBQhAKDl9leHBlY3RlZF9ldGFnIjMKGkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEhUKDXJlbW92ZWRfY291bnQYASABKAMimgEKF0ZvcmtDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEh4KFnNvdXJjZV9jb252ZXJzYXRpb25faWQYAyABKAkSHQoQdGhyb3VnaF9zZXF1ZW5jZRgEIAEoA0gAiAEBQhMKEV90aHJvdWdoX3NlcXVlbmNlIk4KGEZvcmtDb252ZXJzYXRpb25SZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24idwoYV2F0Y2hDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIXCgphZnRlcl9ldGFnGAIgASgJSACIAQESEQoEdGFpbBgDIAEoBUgBiAEBQg0KC19hZnRlcl9ldGFnQgcKBV90YWlsIoUCChlXYXRjaENvbnZlcnNhdGlvblJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhITCgtpc19zbmFwc2hvdBgCIAEoCBIRCgljYXVnaHRfdXAYAyABKAgSMwoOc3lzdGVtX21lc3NhZ2UYBCABKAsyGy5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZRIoCgdzdW1tYXJ5GAUgASgLMhcubWVtb3J5c3RvcmUudjEuU3VtbWFyeRItCghtZXNzYWdlcxgGIAMoCzIbLm1lbW9yeXN0b3JlLnYxLkNoYXRNZXNzYWdlIlAKGExpc3RDb252ZXJzYXRpb25zUmVxdWVzdBINCgVvd25lchgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJpChlMaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEjMKDWNvbnZlcnNhdGlvbnMYASADKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIp4CChVTZWFyY2hNZXNzYWdlc1JlcXVlc3QSDQoFcXVlcnkYASABKAkSFwoPY29udmVyc2F0aW9uX2lkGAIgASgJEg0KBW93bmVyGAMgASgJEiMKBXJvbGVzGAQgAygOMhQubWVtb3J5c3RvcmUudjEuUm9sZRIzCgpzdGFydF90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEgAiAEBEjEKCGVuZF90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEgBiAEBEhEKCXBhZ2Vfc2l6ZRgHIAEoBRISCgpwYWdlX3Rva2VuGAggASgJQg0KC19zdGFydF90aW1lQgsKCV9lbmRfdGltZSJaChZTZWFyY2hNZXNzYWdlc1Jlc3BvbnNlEicKBGhpdHMYASADKAsyGS5tZW1vcnlzdG9yZS52MS5TZWFyY2hIaXQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImMKCVNlYXJjaEhpdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSLAoHbWVzc2FnZRgCIAEoCzIbLm1lbW9yeXN0b3JlLnYxLkNoYXRNZXNzYWdlEg8KB3NuaXBwZXQYAyABKAkiIwoSRXhwb3J0T3duZXJSZXF1ZXN0Eg0KBW93bmVyGAEgASgJItcBChNFeHBvcnRPd25lclJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhIzCg5zeXN0ZW1fbWVzc2FnZRgCIAEoCzIbLm1lbW9yeXN0b3JlLnYxLkNoYXRNZXNzYWdlEigKB3N1bW1hcnkYAyABKAsyFy5tZW1vcnlzdG9yZS52MS5TdW1tYXJ5Ei0KCG1lc3NhZ2VzGAQgAygLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2UiIgoRRXJhc2VPd25lclJlcXVlc3QSDQoFb3duZXIYASABKAkiMAoSRXJhc2VPd25lclJlc3BvbnNlEhoKEmNvbnZlcnNhdGlvbl9jb3VudBgBIAEoAyIWChRHZXRTZXJ2ZXJJbmZvUmVxdWVzdCJyChVHZXRTZXJ2ZXJJbmZvUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRIQCghmZWF0dXJlcxgCIAMoCRIOCgZ0ZW5hbnQYAyABKAkSDQoFb3duZXIYBCABKAkSFwoPYWxsb3dlZF9tZXRob2RzGAUgAygJMqcNCgtNZW1vcnlTdG9yZRJfCg5BcHBlbmRNZXNzYWdlcxIlLm1lbW9yeXN0b3JlLnYxLkFwcGVuZE1lc3NhZ2VzUmVxdWVzdBomLm1lbW9yeXN0b3JlLnYxLkFwcGVuZE1lc3NhZ2VzUmVzcG9uc2USVQoJR2V0V2luZG93EiAubWVtb3J5c3RvcmUudjEuR2V0V2luZG93UmVxdWVzdBohLm1lbW9yeXN0b3JlLnYxLkdldFdpbmRvd1Jlc3BvbnNlIgOQAgESXgoMTGlzdE1lc3NhZ2VzEiMubWVtb3J5c3RvcmUudjEuTGlzdE1lc3NhZ2VzUmVxdWVzdBokLm1lbW9yeXN0b3JlLnYxLkxpc3RNZXNzYWdlc1Jlc3BvbnNlIgOQAgESXAoNVXBkYXRlTWVzc2FnZRIkLm1lbW9yeXN0b3JlLnYxLlVwZGF0ZU1lc3NhZ2VSZXF1ZXN0GiUubWVtb3J5c3RvcmUudjEuVXBkYXRlTWVzc2FnZVJlc3BvbnNlEmIKD1JlcGxhY2VNZXNzYWdlcxImLm1lbW9yeXN0b3JlLnYxLlJlcGxhY2VNZXNzYWdlc1JlcXVlc3QaJy5tZW1vcnlzdG9yZS52MS5SZXBsYWNlTWVzc2FnZXNSZXNwb25zZRJfCg5SZW1vdmVNZXNzYWdlcxIlLm1lbW9yeXN0b3JlLnYxLlJlbW92ZU1lc3NhZ2VzUmVxdWVzdBomLm1lbW9yeXN0b3JlLnYxLlJlbW92ZU1lc3NhZ2VzUmVzcG9uc2USVgoLU2F2ZVN1bW1hcnkSIi5tZW1vcnlzdG9yZS52MS5TYXZlU3VtbWFyeVJlcXVlc3QaIy5tZW1vcnlzdG9yZS52MS5TYXZlU3VtbWFyeVJlc3BvbnNlEmcKD0dldENvbnZlcnNhdGlvbhImLm1lbW9yeXN0b3JlLnYxLkdldENvbnZlcnNhdGlvblJlcXVlc3QaJy5tZW1vcnlzdG9yZS52MS5HZXRDb252ZXJzYXRpb25SZXNwb25zZSIDkAIBEmsKElVwZGF0ZUNvbnZlcnNhdGlvbhIpLm1lbW9yeXN0b3JlLnYxLlVwZGF0ZUNvbnZlcnNhdGlvblJlcXVlc3QaKi5tZW1vcnlzdG9yZS52MS5VcGRhdGVDb252ZXJzYXRpb25SZXNwb25zZRJrChJEZWxldGVDb252ZXJzYXRpb24SKS5tZW1vcnlzdG9yZS52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GioubWVtb3J5c3RvcmUudjEuRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2USZQoQRm9ya0NvbnZlcnNhdGlvbhInLm1lbW9yeXN0b3JlLnYxLkZvcmtDb252ZXJzYXRpb25SZXF1ZXN0GigubWVtb3J5c3RvcmUudjEuRm9ya0NvbnZlcnNhdGlvblJlc3BvbnNlEm8KEVdhdGNoQ29udmVyc2F0aW9uEigubWVtb3J5c3RvcmUudjEuV2F0Y2hDb252ZXJzYXRpb25SZXF1ZXN0GikubWVtb3J5c3RvcmUudjEuV2F0Y2hDb252ZXJzYXRpb25SZXNwb25zZSIDkAIBMAESbQoRTGlzdENvbnZlcnNhdGlvbnMSKC5tZW1vcnlzdG9yZS52MS5MaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QaKS5tZW1vcnlzdG9yZS52MS5MaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlIgOQAgESZAoOU2VhcmNoTWVzc2FnZXMSJS5tZW1vcnlzdG9yZS52MS5TZWFyY2hNZXNzYWdlc1JlcXVlc3QaJi5tZW1vcnlzdG9yZS52MS5TZWFyY2hNZXNzYWdlc1Jlc3BvbnNlIgOQAgESXQoLRXhwb3J0T3duZXISIi5tZW1vcnlzdG9yZS52MS5FeHBvcnRPd25lclJlcXVlc3QaIy5tZW1vcnlzdG9yZS52MS5FeHBvcnRPd25lclJlc3BvbnNlIgOQAgEwARJTCgpFcmFzZU93bmVyEiEubWVtb3J5c3RvcmUudjEuRXJhc2VPd25lclJlcXVlc3QaIi5tZW1vcnlzdG9yZS52MS5FcmFzZU93bmVyUmVzcG9uc2USYQoNR2V0U2VydmVySW5mbxIkLm1lbW9yeXN0b3JlLnYxLkdldFNlcnZlckluZm9SZXF1ZXN0GiUubWVtb3J5c3RvcmUudjEuR2V0U2VydmVySW5mb1Jlc3BvbnNlIgOQAgFCdwoRaW8ubWVtb3J5c3RvcmUudjFCEE1lbW9yeVN0b3JlUHJvdG9QAVpOZ2l0aHViLmNvbS9tZW1vcnlzdG9yZS9tZW1vcnlzdG9yZS9jbGllbnRzL2dvL2dlbi9tZW1vcnlzdG9yZS92MTttZW1vcnlzdG9yZXYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_memorystore_v1_conversation, file_memorystore_v1_message, file_memorystore_v1_window]);
+  fileDesc("CiFtZW1vcnlzdG9yZS92MS9tZW1vcnlfc3RvcmUucHJvdG8SDm1lbW9yeXN0b3JlLnYxIqMDChVBcHBlbmRNZXNzYWdlc1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGgoNZXhwZWN0ZWRfZXRhZxgDIAEoCUgAiAEBEi0KCG1lc3NhZ2VzGAQgAygLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USDQoFb3duZXIYBSABKAkSLwoIc2V0dGluZ3MYBiABKAsyGC5tZW1vcnlzdG9yZS52MS5TZXR0aW5nc0gBiAEBEhIKCm11c3RfZXhpc3QYByABKAgSOgoOd2luZG93X29wdGlvbnMYCCABKAsyHS5tZW1vcnlzdG9yZS52MS5XaW5kb3dPcHRpb25zSAKIAQESHAoUa2VlcF9zeXN0ZW1fbWVzc2FnZXMYCSABKAgSMgoNc3RhdGVfY2hhbmdlcxgKIAMoCzIbLm1lbW9yeXN0b3JlLnYxLlN0YXRlQ2hhbmdlQhAKDl9leHBlY3RlZF9ldGFnQgsKCV9zZXR0aW5nc0IRCg9fd2luZG93X29wdGlvbnMiywEKFkFwcGVuZE1lc3NhZ2VzUmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uEhEKCXNlcXVlbmNlcxgCIAMoAxItCgZ3aW5kb3cYAyABKAsyHS5tZW1vcnlzdG9yZS52MS5Db250ZXh0V2luZG93EiMKBW5vdGVzGAQgAygLMhQubWVtb3J5c3RvcmUudjEuTm90ZRIWCg5zdGF0ZV92ZXJzaW9ucxgFIAMoCSJ6ChBHZXRXaW5kb3dSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRI6Cg53aW5kb3dfb3B0aW9ucxgCIAEoCzIdLm1lbW9yeXN0b3JlLnYxLldpbmRvd09wdGlvbnNIAIgBAUIRCg9fd2luZG93X29wdGlvbnMidgoRR2V0V2luZG93UmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uEi0KBndpbmRvdxgCIAEoCzIdLm1lbW9yeXN0b3JlLnYxLkNvbnRleHRXaW5kb3cikwEKE0xpc3RNZXNzYWdlc1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJEhYKDmFmdGVyX3NlcXVlbmNlGAQgASgDEhQKDG5ld2VzdF9maXJzdBgFIAEoCBIOCgZmb3JtYXQYBiABKAkiiAIKFExpc3RNZXNzYWdlc1Jlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhIzCg5zeXN0ZW1fbWVzc2FnZRgCIAEoCzIbLm1lbW9yeXN0b3JlLnYxLkNoYXRNZXNzYWdlEigKB3N1bW1hcnkYAyABKAsyFy5tZW1vcnlzdG9yZS52MS5TdW1tYXJ5Ei0KCG1lc3NhZ2VzGAQgAygLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USFQoNcmVuZGVyZWRfanNvbhgFIAEoCRIXCg9uZXh0X3BhZ2VfdG9rZW4YBiABKAkisQEKFFVwZGF0ZU1lc3NhZ2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhoKDWV4cGVjdGVkX2V0YWcYAyABKAlIAIgBARIQCghzZXF1ZW5jZRgEIAEoAxIsCgdtZXNzYWdlGAUgASgLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2VCEAoOX2V4cGVjdGVkX2V0YWcicAoVVXBkYXRlTWVzc2FnZVJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhIjCgVub3RlcxgCIAMoCzIULm1lbW9yeXN0b3JlLnYxLk5vdGUiswIKFlJlcGxhY2VNZXNzYWdlc1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGgoNZXhwZWN0ZWRfZXRhZxgDIAEoCUgAiAEBEi0KCG1lc3NhZ2VzGAQgAygLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USDQoFb3duZXIYBSABKAkSGwoOYWZ0ZXJfc2VxdWVuY2UYBiABKANIAYgBARIcChRrZWVwX3N5c3RlbV9tZXNzYWdlcxgHIAEoCBIyCg1zdGF0ZV9jaGFuZ2VzGAggAygLMhsubWVtb3J5c3RvcmUudjEuU3RhdGVDaGFuZ2VCEAoOX2V4cGVjdGVkX2V0YWdCEQoPX2FmdGVyX3NlcXVlbmNlIp0BChdSZXBsYWNlTWVzc2FnZXNSZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24SEQoJc2VxdWVuY2VzGAIgAygDEiMKBW5vdGVzGAMgAygLMhQubWVtb3J5c3RvcmUudjEuTm90ZRIWCg5zdGF0ZV92ZXJzaW9ucxgEIAMoCSKPAgoVUmVtb3ZlTWVzc2FnZXNSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhoKDWV4cGVjdGVkX2V0YWcYAyABKAlIAYgBARIQCgZvbGRlc3QYBCABKAVIABIQCgZuZXdlc3QYBSABKAVIABIxCglzZXF1ZW5jZXMYBiABKAsyHC5tZW1vcnlzdG9yZS52MS5TZXF1ZW5jZUxpc3RIABINCgNsb2cYByABKAhIABIYCg5zeXN0ZW1fbWVzc2FnZRgIIAEoCEgAEhEKB3N1bW1hcnkYCSABKAhIAEIICgZ0YXJnZXRCEAoOX2V4cGVjdGVkX2V0YWciHgoMU2VxdWVuY2VMaXN0Eg4KBnZhbHVlcxgBIAMoAyJjChZSZW1vdmVNZXNzYWdlc1Jlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhIVCg1yZW1vdmVkX2NvdW50GAIgASgDInwKElNhdmVTdW1tYXJ5UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIMCgR0ZXh0GAMgASgJEhgKEHRocm91Z2hfc2VxdWVuY2UYBCABKAMSEQoJYmFzZV9ldGFnGAUgASgJIkkKE1NhdmVTdW1tYXJ5UmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uIsABChJVcGRhdGVTdGF0ZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGgoNZXhwZWN0ZWRfZXRhZxgDIAEoCUgAiAEBEg0KBW93bmVyGAQgASgJEhIKCm11c3RfZXhpc3QYBSABKAgSLAoHY2hhbmdlcxgGIAMoCzIbLm1lbW9yeXN0b3JlLnYxLlN0YXRlQ2hhbmdlQhAKDl9leHBlY3RlZF9ldGFnIlsKE1VwZGF0ZVN0YXRlUmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uEhAKCHZlcnNpb25zGAIgAygJIjgKD0dldFN0YXRlUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDAoEa2V5cxgCIAMoCSKLAQoQR2V0U3RhdGVSZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24SKwoHZW50cmllcxgCIAMoCzIaLm1lbW9yeXN0b3JlLnYxLlN0YXRlRW50cnkSFgoOcmVtYWluaW5nX2tleXMYAyADKAkinAEKEExpc3RTdGF0ZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEg4KBnByZWZpeBgCIAEoCRIRCglhZnRlcl9rZXkYAyABKAkSEgoKZGVzY2VuZGluZxgEIAEoCBIRCglrZXlzX29ubHkYBSABKAgSEQoJcGFnZV9zaXplGAYgASgFEhIKCnBhZ2VfdG9rZW4YByABKAkijQEKEUxpc3RTdGF0ZVJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhIrCgdlbnRyaWVzGAIgAygLMhoubWVtb3J5c3RvcmUudjEuU3RhdGVFbnRyeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkiMQoWR2V0Q29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkiTQoXR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USMgoMY29udmVyc2F0aW9uGAEgASgLMhwubWVtb3J5c3RvcmUudjEuQ29udmVyc2F0aW9uIoADChlVcGRhdGVDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhoKDWV4cGVjdGVkX2V0YWcYAyABKAlIAIgBARINCgVvd25lchgEIAEoCRISCgV0aXRsZRgFIAEoCUgBiAEBElAKDHNldF9tZXRhZGF0YRgGIAMoCzI6Lm1lbW9yeXN0b3JlLnYxLlVwZGF0ZUNvbnZlcnNhdGlvblJlcXVlc3QuU2V0TWV0YWRhdGFFbnRyeRIXCg9yZW1vdmVfbWV0YWRhdGEYByADKAkSLwoIc2V0dGluZ3MYCCABKAsyGC5tZW1vcnlzdG9yZS52MS5TZXR0aW5nc0gCiAEBGjIKEFNldE1ldGFkYXRhRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIQCg5fZXhwZWN0ZWRfZXRhZ0IICgZfdGl0bGVCCwoJX3NldHRpbmdzIlAKGlVwZGF0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbiJ2ChlEZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhoKDWV4cGVjdGVkX2V0YWcYAyABKAlIAIgBAUIQCg5fZXhwZWN0ZWRfZXRhZyIzChpEZWxldGVDb252ZXJzYXRpb25SZXNwb25zZRIVCg1yZW1vdmVkX2NvdW50GAEgASgDIq4BChdGb3JrQ29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIeChZzb3VyY2VfY29udmVyc2F0aW9uX2lkGAMgASgJEh0KEHRocm91Z2hfc2VxdWVuY2UYBCABKANIAIgBARISCgp3aXRoX3N0YXRlGAUgASgIQhMKEV90aHJvdWdoX3NlcXVlbmNlIk4KGEZvcmtDb252ZXJzYXRpb25SZXNwb25zZRIyCgxjb252ZXJzYXRpb24YASABKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24idwoYV2F0Y2hDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIXCgphZnRlcl9ldGFnGAIgASgJSACIAQESEQoEdGFpbBgDIAEoBUgBiAEBQg0KC19hZnRlcl9ldGFnQgcKBV90YWlsIoUCChlXYXRjaENvbnZlcnNhdGlvblJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhITCgtpc19zbmFwc2hvdBgCIAEoCBIRCgljYXVnaHRfdXAYAyABKAgSMwoOc3lzdGVtX21lc3NhZ2UYBCABKAsyGy5tZW1vcnlzdG9yZS52MS5DaGF0TWVzc2FnZRIoCgdzdW1tYXJ5GAUgASgLMhcubWVtb3J5c3RvcmUudjEuU3VtbWFyeRItCghtZXNzYWdlcxgGIAMoCzIbLm1lbW9yeXN0b3JlLnYxLkNoYXRNZXNzYWdlIlAKGExpc3RDb252ZXJzYXRpb25zUmVxdWVzdBINCgVvd25lchgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJpChlMaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEjMKDWNvbnZlcnNhdGlvbnMYASADKAsyHC5tZW1vcnlzdG9yZS52MS5Db252ZXJzYXRpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIp4CChVTZWFyY2hNZXNzYWdlc1JlcXVlc3QSDQoFcXVlcnkYASABKAkSFwoPY29udmVyc2F0aW9uX2lkGAIgASgJEg0KBW93bmVyGAMgASgJEiMKBXJvbGVzGAQgAygOMhQubWVtb3J5c3RvcmUudjEuUm9sZRIzCgpzdGFydF90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEgAiAEBEjEKCGVuZF90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEgBiAEBEhEKCXBhZ2Vfc2l6ZRgHIAEoBRISCgpwYWdlX3Rva2VuGAggASgJQg0KC19zdGFydF90aW1lQgsKCV9lbmRfdGltZSJaChZTZWFyY2hNZXNzYWdlc1Jlc3BvbnNlEicKBGhpdHMYASADKAsyGS5tZW1vcnlzdG9yZS52MS5TZWFyY2hIaXQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImMKCVNlYXJjaEhpdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSLAoHbWVzc2FnZRgCIAEoCzIbLm1lbW9yeXN0b3JlLnYxLkNoYXRNZXNzYWdlEg8KB3NuaXBwZXQYAyABKAkiIwoSRXhwb3J0T3duZXJSZXF1ZXN0Eg0KBW93bmVyGAEgASgJIoICChNFeHBvcnRPd25lclJlc3BvbnNlEjIKDGNvbnZlcnNhdGlvbhgBIAEoCzIcLm1lbW9yeXN0b3JlLnYxLkNvbnZlcnNhdGlvbhIzCg5zeXN0ZW1fbWVzc2FnZRgCIAEoCzIbLm1lbW9yeXN0b3JlLnYxLkNoYXRNZXNzYWdlEigKB3N1bW1hcnkYAyABKAsyFy5tZW1vcnlzdG9yZS52MS5TdW1tYXJ5Ei0KCG1lc3NhZ2VzGAQgAygLMhsubWVtb3J5c3RvcmUudjEuQ2hhdE1lc3NhZ2USKQoFc3RhdGUYBSADKAsyGi5tZW1vcnlzdG9yZS52MS5TdGF0ZUVudHJ5IiIKEUVyYXNlT3duZXJSZXF1ZXN0Eg0KBW93bmVyGAEgASgJIjAKEkVyYXNlT3duZXJSZXNwb25zZRIaChJjb252ZXJzYXRpb25fY291bnQYASABKAMiFgoUR2V0U2VydmVySW5mb1JlcXVlc3QicgoVR2V0U2VydmVySW5mb1Jlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSEAoIZmVhdHVyZXMYAiADKAkSDgoGdGVuYW50GAMgASgJEg0KBW93bmVyGAQgASgJEhcKD2FsbG93ZWRfbWV0aG9kcxgFIAMoCTKqDwoLTWVtb3J5U3RvcmUSXwoOQXBwZW5kTWVzc2FnZXMSJS5tZW1vcnlzdG9yZS52MS5BcHBlbmRNZXNzYWdlc1JlcXVlc3QaJi5tZW1vcnlzdG9yZS52MS5BcHBlbmRNZXNzYWdlc1Jlc3BvbnNlElUKCUdldFdpbmRvdxIgLm1lbW9yeXN0b3JlLnYxLkdldFdpbmRvd1JlcXVlc3QaIS5tZW1vcnlzdG9yZS52MS5HZXRXaW5kb3dSZXNwb25zZSIDkAIBEl4KDExpc3RNZXNzYWdlcxIjLm1lbW9yeXN0b3JlLnYxLkxpc3RNZXNzYWdlc1JlcXVlc3QaJC5tZW1vcnlzdG9yZS52MS5MaXN0TWVzc2FnZXNSZXNwb25zZSIDkAIBElwKDVVwZGF0ZU1lc3NhZ2USJC5tZW1vcnlzdG9yZS52MS5VcGRhdGVNZXNzYWdlUmVxdWVzdBolLm1lbW9yeXN0b3JlLnYxLlVwZGF0ZU1lc3NhZ2VSZXNwb25zZRJiCg9SZXBsYWNlTWVzc2FnZXMSJi5tZW1vcnlzdG9yZS52MS5SZXBsYWNlTWVzc2FnZXNSZXF1ZXN0GicubWVtb3J5c3RvcmUudjEuUmVwbGFjZU1lc3NhZ2VzUmVzcG9uc2USXwoOUmVtb3ZlTWVzc2FnZXMSJS5tZW1vcnlzdG9yZS52MS5SZW1vdmVNZXNzYWdlc1JlcXVlc3QaJi5tZW1vcnlzdG9yZS52MS5SZW1vdmVNZXNzYWdlc1Jlc3BvbnNlElYKC1NhdmVTdW1tYXJ5EiIubWVtb3J5c3RvcmUudjEuU2F2ZVN1bW1hcnlSZXF1ZXN0GiMubWVtb3J5c3RvcmUudjEuU2F2ZVN1bW1hcnlSZXNwb25zZRJWCgtVcGRhdGVTdGF0ZRIiLm1lbW9yeXN0b3JlLnYxLlVwZGF0ZVN0YXRlUmVxdWVzdBojLm1lbW9yeXN0b3JlLnYxLlVwZGF0ZVN0YXRlUmVzcG9uc2USUgoIR2V0U3RhdGUSHy5tZW1vcnlzdG9yZS52MS5HZXRTdGF0ZVJlcXVlc3QaIC5tZW1vcnlzdG9yZS52MS5HZXRTdGF0ZVJlc3BvbnNlIgOQAgESVQoJTGlzdFN0YXRlEiAubWVtb3J5c3RvcmUudjEuTGlzdFN0YXRlUmVxdWVzdBohLm1lbW9yeXN0b3JlLnYxLkxpc3RTdGF0ZVJlc3BvbnNlIgOQAgESZwoPR2V0Q29udmVyc2F0aW9uEiYubWVtb3J5c3RvcmUudjEuR2V0Q29udmVyc2F0aW9uUmVxdWVzdBonLm1lbW9yeXN0b3JlLnYxLkdldENvbnZlcnNhdGlvblJlc3BvbnNlIgOQAgESawoSVXBkYXRlQ29udmVyc2F0aW9uEikubWVtb3J5c3RvcmUudjEuVXBkYXRlQ29udmVyc2F0aW9uUmVxdWVzdBoqLm1lbW9yeXN0b3JlLnYxLlVwZGF0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEmsKEkRlbGV0ZUNvbnZlcnNhdGlvbhIpLm1lbW9yeXN0b3JlLnYxLkRlbGV0ZUNvbnZlcnNhdGlvblJlcXVlc3QaKi5tZW1vcnlzdG9yZS52MS5EZWxldGVDb252ZXJzYXRpb25SZXNwb25zZRJlChBGb3JrQ29udmVyc2F0aW9uEicubWVtb3J5c3RvcmUudjEuRm9ya0NvbnZlcnNhdGlvblJlcXVlc3QaKC5tZW1vcnlzdG9yZS52MS5Gb3JrQ29udmVyc2F0aW9uUmVzcG9uc2USbwoRV2F0Y2hDb252ZXJzYXRpb24SKC5tZW1vcnlzdG9yZS52MS5XYXRjaENvbnZlcnNhdGlvblJlcXVlc3QaKS5tZW1vcnlzdG9yZS52MS5XYXRjaENvbnZlcnNhdGlvblJlc3BvbnNlIgOQAgEwARJtChFMaXN0Q29udmVyc2F0aW9ucxIoLm1lbW9yeXN0b3JlLnYxLkxpc3RDb252ZXJzYXRpb25zUmVxdWVzdBopLm1lbW9yeXN0b3JlLnYxLkxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2UiA5ACARJkCg5TZWFyY2hNZXNzYWdlcxIlLm1lbW9yeXN0b3JlLnYxLlNlYXJjaE1lc3NhZ2VzUmVxdWVzdBomLm1lbW9yeXN0b3JlLnYxLlNlYXJjaE1lc3NhZ2VzUmVzcG9uc2UiA5ACARJdCgtFeHBvcnRPd25lchIiLm1lbW9yeXN0b3JlLnYxLkV4cG9ydE93bmVyUmVxdWVzdBojLm1lbW9yeXN0b3JlLnYxLkV4cG9ydE93bmVyUmVzcG9uc2UiA5ACATABElMKCkVyYXNlT3duZXISIS5tZW1vcnlzdG9yZS52MS5FcmFzZU93bmVyUmVxdWVzdBoiLm1lbW9yeXN0b3JlLnYxLkVyYXNlT3duZXJSZXNwb25zZRJhCg1HZXRTZXJ2ZXJJbmZvEiQubWVtb3J5c3RvcmUudjEuR2V0U2VydmVySW5mb1JlcXVlc3QaJS5tZW1vcnlzdG9yZS52MS5HZXRTZXJ2ZXJJbmZvUmVzcG9uc2UiA5ACAUJ3ChFpby5tZW1vcnlzdG9yZS52MUIQTWVtb3J5U3RvcmVQcm90b1ABWk5naXRodWIuY29tL21lbW9yeXN0b3JlL21lbW9yeXN0b3JlL2NsaWVudHMvZ28vZ2VuL21lbW9yeXN0b3JlL3YxO21lbW9yeXN0b3JldjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_memorystore_v1_conversation, file_memorystore_v1_message, file_memorystore_v1_state, file_memorystore_v1_window]);
 
 /**
  * The request of AppendMessages.
@@ -90,6 +92,13 @@ export type AppendMessagesRequest = Message<"memorystore.v1.AppendMessagesReques
    * @generated from field: bool keep_system_messages = 9;
    */
   keepSystemMessages: boolean;
+
+  /**
+   * Changes to the conversation's state, in the same commit. They need the server feature `state`.
+   *
+   * @generated from field: repeated memorystore.v1.StateChange state_changes = 10;
+   */
+  stateChanges: StateChange[];
 };
 
 /**
@@ -106,7 +115,7 @@ export const AppendMessagesRequestSchema: GenMessage<AppendMessagesRequest> = /*
  */
 export type AppendMessagesResponse = Message<"memorystore.v1.AppendMessagesResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -132,6 +141,13 @@ export type AppendMessagesResponse = Message<"memorystore.v1.AppendMessagesRespo
    * @generated from field: repeated memorystore.v1.Note notes = 4;
    */
   notes: Note[];
+
+  /**
+   * The version that each of `state_changes` gave its key, in order. Empty for a removal.
+   *
+   * @generated from field: repeated string state_versions = 5;
+   */
+  stateVersions: string[];
 };
 
 /**
@@ -176,7 +192,7 @@ export const GetWindowRequestSchema: GenMessage<GetWindowRequest> = /*@__PURE__*
  */
 export type GetWindowResponse = Message<"memorystore.v1.GetWindowResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -260,7 +276,7 @@ export const ListMessagesRequestSchema: GenMessage<ListMessagesRequest> = /*@__P
  */
 export type ListMessagesResponse = Message<"memorystore.v1.ListMessagesResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -365,7 +381,7 @@ export const UpdateMessageRequestSchema: GenMessage<UpdateMessageRequest> = /*@_
  */
 export type UpdateMessageResponse = Message<"memorystore.v1.UpdateMessageResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -441,6 +457,13 @@ export type ReplaceMessagesRequest = Message<"memorystore.v1.ReplaceMessagesRequ
    * @generated from field: bool keep_system_messages = 7;
    */
   keepSystemMessages: boolean;
+
+  /**
+   * Changes to the conversation's state, in the same commit. They need the server feature `state`.
+   *
+   * @generated from field: repeated memorystore.v1.StateChange state_changes = 8;
+   */
+  stateChanges: StateChange[];
 };
 
 /**
@@ -457,7 +480,7 @@ export const ReplaceMessagesRequestSchema: GenMessage<ReplaceMessagesRequest> = 
  */
 export type ReplaceMessagesResponse = Message<"memorystore.v1.ReplaceMessagesResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -476,6 +499,13 @@ export type ReplaceMessagesResponse = Message<"memorystore.v1.ReplaceMessagesRes
    * @generated from field: repeated memorystore.v1.Note notes = 3;
    */
   notes: Note[];
+
+  /**
+   * The version that each of `state_changes` gave its key, in order. Empty for a removal.
+   *
+   * @generated from field: repeated string state_versions = 4;
+   */
+  stateVersions: string[];
 };
 
 /**
@@ -603,7 +633,7 @@ export const SequenceListSchema: GenMessage<SequenceList> = /*@__PURE__*/
  */
 export type RemoveMessagesResponse = Message<"memorystore.v1.RemoveMessagesResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -681,7 +711,7 @@ export const SaveSummaryRequestSchema: GenMessage<SaveSummaryRequest> = /*@__PUR
  */
 export type SaveSummaryResponse = Message<"memorystore.v1.SaveSummaryResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -694,6 +724,252 @@ export type SaveSummaryResponse = Message<"memorystore.v1.SaveSummaryResponse"> 
  */
 export const SaveSummaryResponseSchema: GenMessage<SaveSummaryResponse> = /*@__PURE__*/
   messageDesc(file_memorystore_v1_memory_store, 14);
+
+/**
+ * The request of UpdateState.
+ *
+ * @generated from message memorystore.v1.UpdateStateRequest
+ */
+export type UpdateStateRequest = Message<"memorystore.v1.UpdateStateRequest"> & {
+  /**
+   * The conversation: 1 to 512 bytes of any text.
+   *
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * Makes a repeat of this write harmless for an hour. Up to 512 bytes; empty: no protection.
+   *
+   * @generated from field: string request_id = 2;
+   */
+  requestId: string;
+
+  /**
+   * Write only if this is the etag. Unset: always. Empty: only if the conversation does not exist.
+   *
+   * @generated from field: optional string expected_etag = 3;
+   */
+  expectedEtag?: string | undefined;
+
+  /**
+   * Sets the owner if there is none, and fails if there is another. Empty: names nobody.
+   *
+   * @generated from field: string owner = 4;
+   */
+  owner: string;
+
+  /**
+   * Fail with CONVERSATION_NOT_FOUND rather than create the conversation.
+   *
+   * @generated from field: bool must_exist = 5;
+   */
+  mustExist: boolean;
+
+  /**
+   * Up to 10,000 changes, which apply in order.
+   *
+   * @generated from field: repeated memorystore.v1.StateChange changes = 6;
+   */
+  changes: StateChange[];
+};
+
+/**
+ * Describes the message memorystore.v1.UpdateStateRequest.
+ * Use `create(UpdateStateRequestSchema)` to create a new message.
+ */
+export const UpdateStateRequestSchema: GenMessage<UpdateStateRequest> = /*@__PURE__*/
+  messageDesc(file_memorystore_v1_memory_store, 15);
+
+/**
+ * The response of UpdateState.
+ *
+ * @generated from message memorystore.v1.UpdateStateResponse
+ */
+export type UpdateStateResponse = Message<"memorystore.v1.UpdateStateResponse"> & {
+  /**
+   * The conversation as it is now.
+   *
+   * @generated from field: memorystore.v1.Conversation conversation = 1;
+   */
+  conversation?: Conversation | undefined;
+
+  /**
+   * The version that each change gave its key, in order. Empty for a removal.
+   *
+   * @generated from field: repeated string versions = 2;
+   */
+  versions: string[];
+};
+
+/**
+ * Describes the message memorystore.v1.UpdateStateResponse.
+ * Use `create(UpdateStateResponseSchema)` to create a new message.
+ */
+export const UpdateStateResponseSchema: GenMessage<UpdateStateResponse> = /*@__PURE__*/
+  messageDesc(file_memorystore_v1_memory_store, 16);
+
+/**
+ * The request of GetState.
+ *
+ * @generated from message memorystore.v1.GetStateRequest
+ */
+export type GetStateRequest = Message<"memorystore.v1.GetStateRequest"> & {
+  /**
+   * The conversation: 1 to 512 bytes of any text.
+   *
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * Up to 10,000 keys. One that is repeated counts once.
+   *
+   * @generated from field: repeated string keys = 2;
+   */
+  keys: string[];
+};
+
+/**
+ * Describes the message memorystore.v1.GetStateRequest.
+ * Use `create(GetStateRequestSchema)` to create a new message.
+ */
+export const GetStateRequestSchema: GenMessage<GetStateRequest> = /*@__PURE__*/
+  messageDesc(file_memorystore_v1_memory_store, 17);
+
+/**
+ * The response of GetState.
+ *
+ * @generated from message memorystore.v1.GetStateResponse
+ */
+export type GetStateResponse = Message<"memorystore.v1.GetStateResponse"> & {
+  /**
+   * The conversation as it is now.
+   *
+   * @generated from field: memorystore.v1.Conversation conversation = 1;
+   */
+  conversation?: Conversation | undefined;
+
+  /**
+   * The entries that exist, in the order of `keys`. They stop before 3 MiB; a larger one travels
+   * alone.
+   *
+   * @generated from field: repeated memorystore.v1.StateEntry entries = 2;
+   */
+  entries: StateEntry[];
+
+  /**
+   * The keys that were not looked at because the response is full. Ask for them again.
+   *
+   * @generated from field: repeated string remaining_keys = 3;
+   */
+  remainingKeys: string[];
+};
+
+/**
+ * Describes the message memorystore.v1.GetStateResponse.
+ * Use `create(GetStateResponseSchema)` to create a new message.
+ */
+export const GetStateResponseSchema: GenMessage<GetStateResponse> = /*@__PURE__*/
+  messageDesc(file_memorystore_v1_memory_store, 18);
+
+/**
+ * The request of ListState.
+ *
+ * @generated from message memorystore.v1.ListStateRequest
+ */
+export type ListStateRequest = Message<"memorystore.v1.ListStateRequest"> & {
+  /**
+   * The conversation: 1 to 512 bytes of any text.
+   *
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * List only keys that begin with this. Empty: all.
+   *
+   * @generated from field: string prefix = 2;
+   */
+  prefix: string;
+
+  /**
+   * List only keys that come after this one, in the direction of the listing. Empty: all.
+   *
+   * @generated from field: string after_key = 3;
+   */
+  afterKey: string;
+
+  /**
+   * Page from the highest key downwards.
+   *
+   * @generated from field: bool descending = 4;
+   */
+  descending: boolean;
+
+  /**
+   * Leave the values out.
+   *
+   * @generated from field: bool keys_only = 5;
+   */
+  keysOnly: boolean;
+
+  /**
+   * The most entries in the page. 0: 100. More than 1,000 counts as 1,000.
+   *
+   * @generated from field: int32 page_size = 6;
+   */
+  pageSize: number;
+
+  /**
+   * The `next_page_token` of the page before, with the other fields unchanged.
+   *
+   * @generated from field: string page_token = 7;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message memorystore.v1.ListStateRequest.
+ * Use `create(ListStateRequestSchema)` to create a new message.
+ */
+export const ListStateRequestSchema: GenMessage<ListStateRequest> = /*@__PURE__*/
+  messageDesc(file_memorystore_v1_memory_store, 19);
+
+/**
+ * The response of ListState.
+ *
+ * @generated from message memorystore.v1.ListStateResponse
+ */
+export type ListStateResponse = Message<"memorystore.v1.ListStateResponse"> & {
+  /**
+   * The conversation as it is now.
+   *
+   * @generated from field: memorystore.v1.Conversation conversation = 1;
+   */
+  conversation?: Conversation | undefined;
+
+  /**
+   * The page. It stops before 3 MiB; a larger entry travels alone.
+   *
+   * @generated from field: repeated memorystore.v1.StateEntry entries = 2;
+   */
+  entries: StateEntry[];
+
+  /**
+   * Asks for the next page. Empty: this is the last.
+   *
+   * @generated from field: string next_page_token = 3;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message memorystore.v1.ListStateResponse.
+ * Use `create(ListStateResponseSchema)` to create a new message.
+ */
+export const ListStateResponseSchema: GenMessage<ListStateResponse> = /*@__PURE__*/
+  messageDesc(file_memorystore_v1_memory_store, 20);
 
 /**
  * The request of GetConversation.
@@ -714,7 +990,7 @@ export type GetConversationRequest = Message<"memorystore.v1.GetConversationRequ
  * Use `create(GetConversationRequestSchema)` to create a new message.
  */
 export const GetConversationRequestSchema: GenMessage<GetConversationRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 15);
+  messageDesc(file_memorystore_v1_memory_store, 21);
 
 /**
  * The response of GetConversation.
@@ -723,7 +999,7 @@ export const GetConversationRequestSchema: GenMessage<GetConversationRequest> = 
  */
 export type GetConversationResponse = Message<"memorystore.v1.GetConversationResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -735,7 +1011,7 @@ export type GetConversationResponse = Message<"memorystore.v1.GetConversationRes
  * Use `create(GetConversationResponseSchema)` to create a new message.
  */
 export const GetConversationResponseSchema: GenMessage<GetConversationResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 16);
+  messageDesc(file_memorystore_v1_memory_store, 22);
 
 /**
  * The request of UpdateConversation.
@@ -805,7 +1081,7 @@ export type UpdateConversationRequest = Message<"memorystore.v1.UpdateConversati
  * Use `create(UpdateConversationRequestSchema)` to create a new message.
  */
 export const UpdateConversationRequestSchema: GenMessage<UpdateConversationRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 17);
+  messageDesc(file_memorystore_v1_memory_store, 23);
 
 /**
  * The response of UpdateConversation.
@@ -814,7 +1090,7 @@ export const UpdateConversationRequestSchema: GenMessage<UpdateConversationReque
  */
 export type UpdateConversationResponse = Message<"memorystore.v1.UpdateConversationResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -826,7 +1102,7 @@ export type UpdateConversationResponse = Message<"memorystore.v1.UpdateConversat
  * Use `create(UpdateConversationResponseSchema)` to create a new message.
  */
 export const UpdateConversationResponseSchema: GenMessage<UpdateConversationResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 18);
+  messageDesc(file_memorystore_v1_memory_store, 24);
 
 /**
  * The request of DeleteConversation.
@@ -861,7 +1137,7 @@ export type DeleteConversationRequest = Message<"memorystore.v1.DeleteConversati
  * Use `create(DeleteConversationRequestSchema)` to create a new message.
  */
 export const DeleteConversationRequestSchema: GenMessage<DeleteConversationRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 19);
+  messageDesc(file_memorystore_v1_memory_store, 25);
 
 /**
  * The response of DeleteConversation.
@@ -882,7 +1158,7 @@ export type DeleteConversationResponse = Message<"memorystore.v1.DeleteConversat
  * Use `create(DeleteConversationResponseSchema)` to create a new message.
  */
 export const DeleteConversationResponseSchema: GenMessage<DeleteConversationResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 20);
+  messageDesc(file_memorystore_v1_memory_store, 26);
 
 /**
  * The request of ForkConversation.
@@ -917,6 +1193,13 @@ export type ForkConversationRequest = Message<"memorystore.v1.ForkConversationRe
    * @generated from field: optional int64 through_sequence = 4;
    */
   throughSequence?: bigint | undefined;
+
+  /**
+   * Copy all of the state too, with new versions. It needs the server feature `state`.
+   *
+   * @generated from field: bool with_state = 5;
+   */
+  withState: boolean;
 };
 
 /**
@@ -924,7 +1207,7 @@ export type ForkConversationRequest = Message<"memorystore.v1.ForkConversationRe
  * Use `create(ForkConversationRequestSchema)` to create a new message.
  */
 export const ForkConversationRequestSchema: GenMessage<ForkConversationRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 21);
+  messageDesc(file_memorystore_v1_memory_store, 27);
 
 /**
  * The response of ForkConversation.
@@ -933,7 +1216,7 @@ export const ForkConversationRequestSchema: GenMessage<ForkConversationRequest> 
  */
 export type ForkConversationResponse = Message<"memorystore.v1.ForkConversationResponse"> & {
   /**
-   * The conversation's present state.
+   * The conversation as it is now.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -945,7 +1228,7 @@ export type ForkConversationResponse = Message<"memorystore.v1.ForkConversationR
  * Use `create(ForkConversationResponseSchema)` to create a new message.
  */
 export const ForkConversationResponseSchema: GenMessage<ForkConversationResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 22);
+  messageDesc(file_memorystore_v1_memory_store, 28);
 
 /**
  * The request of WatchConversation.
@@ -961,7 +1244,7 @@ export type WatchConversationRequest = Message<"memorystore.v1.WatchConversation
   conversationId: string;
 
   /**
-   * Go on from this state. Unset: start with a snapshot.
+   * Go on from this etag. Unset: start with a snapshot.
    *
    * @generated from field: optional string after_etag = 2;
    */
@@ -980,7 +1263,7 @@ export type WatchConversationRequest = Message<"memorystore.v1.WatchConversation
  * Use `create(WatchConversationRequestSchema)` to create a new message.
  */
 export const WatchConversationRequestSchema: GenMessage<WatchConversationRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 23);
+  messageDesc(file_memorystore_v1_memory_store, 29);
 
 /**
  * One event of WatchConversation.
@@ -989,7 +1272,7 @@ export const WatchConversationRequestSchema: GenMessage<WatchConversationRequest
  */
 export type WatchConversationResponse = Message<"memorystore.v1.WatchConversationResponse"> & {
   /**
-   * The conversation's state. Its etag, as `after_etag`, resumes right after this event.
+   * The conversation's details. Its etag, as `after_etag`, resumes right after this event.
    *
    * @generated from field: memorystore.v1.Conversation conversation = 1;
    */
@@ -1036,7 +1319,7 @@ export type WatchConversationResponse = Message<"memorystore.v1.WatchConversatio
  * Use `create(WatchConversationResponseSchema)` to create a new message.
  */
 export const WatchConversationResponseSchema: GenMessage<WatchConversationResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 24);
+  messageDesc(file_memorystore_v1_memory_store, 30);
 
 /**
  * The request of ListConversations.
@@ -1071,7 +1354,7 @@ export type ListConversationsRequest = Message<"memorystore.v1.ListConversations
  * Use `create(ListConversationsRequestSchema)` to create a new message.
  */
 export const ListConversationsRequestSchema: GenMessage<ListConversationsRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 25);
+  messageDesc(file_memorystore_v1_memory_store, 31);
 
 /**
  * The response of ListConversations.
@@ -1099,7 +1382,7 @@ export type ListConversationsResponse = Message<"memorystore.v1.ListConversation
  * Use `create(ListConversationsResponseSchema)` to create a new message.
  */
 export const ListConversationsResponseSchema: GenMessage<ListConversationsResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 26);
+  messageDesc(file_memorystore_v1_memory_store, 32);
 
 /**
  * The request of SearchMessages.
@@ -1169,7 +1452,7 @@ export type SearchMessagesRequest = Message<"memorystore.v1.SearchMessagesReques
  * Use `create(SearchMessagesRequestSchema)` to create a new message.
  */
 export const SearchMessagesRequestSchema: GenMessage<SearchMessagesRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 27);
+  messageDesc(file_memorystore_v1_memory_store, 33);
 
 /**
  * The response of SearchMessages.
@@ -1197,7 +1480,7 @@ export type SearchMessagesResponse = Message<"memorystore.v1.SearchMessagesRespo
  * Use `create(SearchMessagesResponseSchema)` to create a new message.
  */
 export const SearchMessagesResponseSchema: GenMessage<SearchMessagesResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 28);
+  messageDesc(file_memorystore_v1_memory_store, 34);
 
 /**
  * A message that matches a search.
@@ -1232,7 +1515,7 @@ export type SearchHit = Message<"memorystore.v1.SearchHit"> & {
  * Use `create(SearchHitSchema)` to create a new message.
  */
 export const SearchHitSchema: GenMessage<SearchHit> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 29);
+  messageDesc(file_memorystore_v1_memory_store, 35);
 
 /**
  * The request of ExportOwner.
@@ -1253,7 +1536,7 @@ export type ExportOwnerRequest = Message<"memorystore.v1.ExportOwnerRequest"> & 
  * Use `create(ExportOwnerRequestSchema)` to create a new message.
  */
 export const ExportOwnerRequestSchema: GenMessage<ExportOwnerRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 30);
+  messageDesc(file_memorystore_v1_memory_store, 36);
 
 /**
  * One event of ExportOwner.
@@ -1288,6 +1571,14 @@ export type ExportOwnerResponse = Message<"memorystore.v1.ExportOwnerResponse"> 
    * @generated from field: repeated memorystore.v1.ChatMessage messages = 4;
    */
   messages: ChatMessage[];
+
+  /**
+   * The next entries of its state, which follow the last message. An end user gets them only from a
+   * server with `--jwt-state`.
+   *
+   * @generated from field: repeated memorystore.v1.StateEntry state = 5;
+   */
+  state: StateEntry[];
 };
 
 /**
@@ -1295,7 +1586,7 @@ export type ExportOwnerResponse = Message<"memorystore.v1.ExportOwnerResponse"> 
  * Use `create(ExportOwnerResponseSchema)` to create a new message.
  */
 export const ExportOwnerResponseSchema: GenMessage<ExportOwnerResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 31);
+  messageDesc(file_memorystore_v1_memory_store, 37);
 
 /**
  * The request of EraseOwner.
@@ -1316,7 +1607,7 @@ export type EraseOwnerRequest = Message<"memorystore.v1.EraseOwnerRequest"> & {
  * Use `create(EraseOwnerRequestSchema)` to create a new message.
  */
 export const EraseOwnerRequestSchema: GenMessage<EraseOwnerRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 32);
+  messageDesc(file_memorystore_v1_memory_store, 38);
 
 /**
  * The response of EraseOwner.
@@ -1337,7 +1628,7 @@ export type EraseOwnerResponse = Message<"memorystore.v1.EraseOwnerResponse"> & 
  * Use `create(EraseOwnerResponseSchema)` to create a new message.
  */
 export const EraseOwnerResponseSchema: GenMessage<EraseOwnerResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 33);
+  messageDesc(file_memorystore_v1_memory_store, 39);
 
 /**
  * The request of GetServerInfo.
@@ -1352,7 +1643,7 @@ export type GetServerInfoRequest = Message<"memorystore.v1.GetServerInfoRequest"
  * Use `create(GetServerInfoRequestSchema)` to create a new message.
  */
 export const GetServerInfoRequestSchema: GenMessage<GetServerInfoRequest> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 34);
+  messageDesc(file_memorystore_v1_memory_store, 40);
 
 /**
  * The response of GetServerInfo.
@@ -1402,20 +1693,20 @@ export type GetServerInfoResponse = Message<"memorystore.v1.GetServerInfoRespons
  * Use `create(GetServerInfoResponseSchema)` to create a new message.
  */
 export const GetServerInfoResponseSchema: GenMessage<GetServerInfoResponse> = /*@__PURE__*/
-  messageDesc(file_memorystore_v1_memory_store, 35);
+  messageDesc(file_memorystore_v1_memory_store, 41);
 
 /**
  * A conversation store that agents in any language share.
  *
  * Every write is atomic and is answered only once it is durable; a refused write changes nothing.
  * A write repeated with its `request_id` within an hour changes nothing and returns the first
- * call's sequences and counts, also after a restart or a deletion. A credential is sent as
+ * call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
  * `authorization: Bearer ...` and decides the tenant.
  *
  * Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
  *
  *     INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
- *     ABORTED               ETAG_MISMATCH
+ *     ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
  *     FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
  *     NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
  *     ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -1423,6 +1714,7 @@ export const GetServerInfoResponseSchema: GenMessage<GetServerInfoResponse> = /*
  *     PERMISSION_DENIED     NOT_ALLOWED
  *     RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
  *     DATA_LOSS             DATA_DAMAGED
+ *     UNIMPLEMENTED         ENGINE_LACKS_FEATURE
  *     UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
  *
  * @generated from service memorystore.v1.MemoryStore
@@ -1500,7 +1792,40 @@ export const MemoryStore: GenService<{
     output: typeof SaveSummaryResponseSchema;
   },
   /**
-   * Returns a conversation's state, without messages.
+   * Changes a conversation's state, creating the conversation if there is something to store. Of
+   * many callers who remove a key with one `expected_version`, exactly one succeeds.
+   *
+   * State needs the server feature `state`. An end user's token reaches it only with `--jwt-state`.
+   *
+   * @generated from rpc memorystore.v1.MemoryStore.UpdateState
+   */
+  updateState: {
+    methodKind: "unary";
+    input: typeof UpdateStateRequestSchema;
+    output: typeof UpdateStateResponseSchema;
+  },
+  /**
+   * Returns entries of state by their keys, all as they were at one moment.
+   *
+   * @generated from rpc memorystore.v1.MemoryStore.GetState
+   */
+  getState: {
+    methodKind: "unary";
+    input: typeof GetStateRequestSchema;
+    output: typeof GetStateResponseSchema;
+  },
+  /**
+   * Pages through entries of state, in the order of their keys.
+   *
+   * @generated from rpc memorystore.v1.MemoryStore.ListState
+   */
+  listState: {
+    methodKind: "unary";
+    input: typeof ListStateRequestSchema;
+    output: typeof ListStateResponseSchema;
+  },
+  /**
+   * Returns a conversation's details, without messages.
    *
    * @generated from rpc memorystore.v1.MemoryStore.GetConversation
    */
