@@ -68,7 +68,7 @@ async def test_a_given_session_is_used_and_stays_open(database, engine, engine_o
 async def test_a_newer_schema_is_refused_untouched(database, session):
     table = new_table_name()
     session.execute(f"CREATE TABLE {table}_schema (version int PRIMARY KEY)")
-    session.execute(f"INSERT INTO {table}_schema (version) VALUES (2)")
+    session.execute(f"INSERT INTO {table}_schema (version) VALUES (99)")
     with pytest.raises(SetupError, match="newer release"):
         await engine_for(database.url, EngineOptions(table)).open()
     names = session.execute("SELECT table_name FROM system_schema.tables")

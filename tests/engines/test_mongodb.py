@@ -38,7 +38,7 @@ async def test_a_given_client_is_used_and_stays_open(client, engine, engine_opti
 
 async def test_a_newer_schema_is_refused_untouched(database, db):
     table = new_table_name()
-    await db[f"{table}_schema"].insert_one({"_id": "schema", "version": 2})
+    await db[f"{table}_schema"].insert_one({"_id": "schema", "version": 99})
     with pytest.raises(SetupError, match="newer release"):
         async with opened(engine_for(database.url, EngineOptions(table))):
             pass

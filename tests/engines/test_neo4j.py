@@ -28,7 +28,7 @@ async def test_a_given_driver_is_used_and_stays_open(driver, engine, engine_opti
 
 async def test_a_newer_schema_is_refused_untouched(database, driver):
     table = new_table_name()
-    await driver.execute_query(f"CREATE (:{table}_schema {{version: 2}})")
+    await driver.execute_query(f"CREATE (:{table}_schema {{version: 99}})")
     with pytest.raises(SetupError, match="newer release"):
         async with opened(engine_for(database.url, EngineOptions(table))):
             pass

@@ -66,10 +66,10 @@ async def test_the_script_makes_a_schema_that_is_accepted_until_it_is_newer(data
     name = new_table_name().upper()
     await pool.execute(engine_for(database.url, EngineOptions(name)).schema())
     await can_open(database.url, name, initialize_schema=False)
-    await pool.execute(f"UPDATE {name}_meta SET schema_version = 2; DROP TABLE {name}_slots")
+    await pool.execute(f"UPDATE {name}_meta SET schema_version = 99; DROP TABLE {name}_slots")
     with pytest.raises(SetupError, match="newer release"):
         await can_open(database.url, name)
-    assert await pool.fetchval(f"SELECT schema_version FROM {name}_meta") == 2
+    assert await pool.fetchval(f"SELECT schema_version FROM {name}_meta") == 99
     assert await pool.fetchval(f"SELECT to_regclass('{name}_slots')") is None
 
 
@@ -77,7 +77,7 @@ async def test_a_jdbc_url_chooses_the_schema(database, pool):
     schema = new_table_name()
     await pool.execute(f"CREATE SCHEMA {schema}")
     await can_open(f"jdbc:{dsn_of(database.url)}&currentSchema={schema}&tcpKeepAlive=true")
-    assert await pool.fetchval(f"SELECT schema_version FROM {schema}.memorystore_meta") == 1
+    assert await pool.fetchval(f"SELECT schema_version FROM {schema}.memorystore_meta") == 2
 
 
 def test_jdbc_spellings():

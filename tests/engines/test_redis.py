@@ -126,10 +126,10 @@ async def test_the_script_makes_a_schema_that_is_accepted_until_newer(client, st
     await client.execute_command(*command)
     await engine.open()
     await engine.close()
-    await client.set(command[1], 2)
+    await client.set(command[1], 99)
     with pytest.raises(SetupError, match="newer release"):
         await engine.open()
-    assert await client.get(command[1]) == b"2"
+    assert await client.get(command[1]) == b"99"
 
 
 @pytest.mark.parametrize(

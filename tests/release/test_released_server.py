@@ -5,7 +5,17 @@ import pytest
 from agents import Agent, RunConfig, Runner, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
 
-from memorystore import AsyncClient, Client, Media, WindowOptions, assistant, errors, system, user
+from memorystore import (
+    AsyncClient,
+    Client,
+    Media,
+    StateChange,
+    WindowOptions,
+    assistant,
+    errors,
+    system,
+    user,
+)
 from memorystore.adapters.openai_agents import MemoryStoreSession
 from tests.release.harness import MAY_INSTALL, InstalledServer
 
@@ -14,12 +24,16 @@ pytestmark = MAY_INSTALL
 FIRST_RELEASE = "ff9b9bc"
 PROMPTS = [system("Never quote prices."), system("Today is Monday."), user("Hi")]
 FOR_MISTRAL = WindowOptions(format="openai.chat", provider="mistral")
+CHANGES = [StateChange(key="a", value=b"1")]
 
 ADDITIONS = [
     ("keep_system_messages", lambda c: c.append_messages("a", PROMPTS, keep_system_messages=True)),
     ("keep_system_messages", lambda c: c.replace_messages("a", PROMPTS, keep_system_messages=True)),
     ("window_provider", lambda c: c.append_messages("a", PROMPTS, window_options=FOR_MISTRAL)),
     ("window_provider", lambda c: c.get_window("a", format="openai.chat", provider="mistral")),
+    ("state", lambda c: c.append_messages("a", PROMPTS, state_changes=CHANGES)),
+    ("state", lambda c: c.replace_messages("a", PROMPTS, state_changes=CHANGES)),
+    ("state", lambda c: c.fork_conversation("a", source_conversation_id="b", with_state=True)),
 ]
 before_the_additions = pytest.mark.parametrize("commit", [FIRST_RELEASE], indirect=True)
 
@@ -90,3 +104,5 @@ async def test_a_session_works_and_respects_an_erasure(server):
         assert not (await client.get_conversation("a")).etag
         await run("Hi again", [assistant_message("Hello.")])
         assert [item["role"] for item in await session.get_items()] == ["user", "assistant"]
+        await session.clear_session()
+        assert await session.get_items() == []

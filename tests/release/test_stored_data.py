@@ -16,7 +16,7 @@ from tests.conformance.harness import Follower, Served
 from tests.release.answers import Recording
 from tests.release.harness import MAY_INSTALL, TENANTS, InstalledServer, losses
 from tests.release.sample import ODD_OWNER, UNKNOWN_FIELD, Write, fill, secret_of
-from tests.support.api import Api, refused, sequences, texts, turns, user
+from tests.support.api import Api, put, refused, sequences, texts, turns, user
 from tests.support.release import engines_of
 from tests.support.stores import new_table_name
 
@@ -165,6 +165,12 @@ def test_old_messages_can_be_forked_edited_and_removed(connect):
     assert api.found("sketch") == ["A sketch"]
 
 
+def test_an_old_conversation_takes_state(connect):
+    chat = connect("continued").chat(id="last")
+    chat.change(put("small", b"1"), put("large", bytes(100_000), expected_version=""))
+    assert chat.state() == {"large": bytes(100_000), "small": b"1"}
+
+
 def test_the_last_writes_before_a_crash_hold(connect):
     api = connect("continued")
     assert api.found("unindexed") == ["unindexed"]
@@ -197,6 +203,33 @@ def test_erasure_reaches_old_data_and_spares_other_owners(store, connect, databa
         assert secret_of("acme").encode() in stored
         assert secret.encode() not in stored
         assert DELETED_TEXT.encode() not in stored
+
+
+def test_state_waits_for_an_upgrade_of_the_schema_that_a_running_release_survives(
+    commit, released, database
+):
+    if database.name.partition("-")[0] not in set(engines_of(commit)) - {"sqlite"}:
+        pytest.skip("the release cannot share this engine's database with the present server")
+    table_name = new_table_name()
+    with (
+        InstalledServer(released, "--db", database.url, "--table-name", table_name) as replica,
+        closing(Api(replica.address)) as old,
+        Served(db=database.url, table_name=table_name, initialize_schema="never") as new,
+    ):
+        old.chat(user("old"), id="shared", owner="ada")
+        chat = new.chat(user("not upgraded"), id="shared")
+        with refused("ENGINE_LACKS_FEATURE"):
+            chat.change(put("a"))
+        chat.fork()
+        new.chat(user("gone"), owner="bob")
+        assert new.EraseOwner(owner="bob").conversation_count == 1
+
+        new.restart(initialize_schema="auto")
+        chat.append(user("upgraded"), state_changes=[put("a")])
+        shared = old.chat(user("old again"), id="shared")
+        assert texts(shared.log()) == ["old", "not upgraded", "upgraded", "old again"]
+        new.restart(initialize_schema="never")
+        assert chat.state() == {"a": b"value"}
 
 
 def test_a_released_replica_does_not_show_an_unfinished_fork(commit, released, database):

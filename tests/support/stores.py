@@ -25,7 +25,10 @@ async def empty(engine: Engine) -> None:
         while heads := await engine.list_heads(
             tenant, None, after=None, newest_first=False, limit=50
         ):
-            changes = [Change(h.key, h, None, discarded_through=MAX_SEQUENCE) for h in heads]
+            changes = [
+                Change(h.key, h, None, discarded_through=MAX_SEQUENCE, discards_state=True)
+                for h in heads
+            ]
             await asyncio.gather(*map(engine.commit, changes))
     while await engine.purge():
         pass

@@ -26,5 +26,5 @@ def key(keys_file):
 def server(issuer, keys_file, key, tmp_path):
     """A server that takes both API keys and JWTs. `key` and `issuer` are for the same tenant."""
     settings = {"keys_file": keys_file, "jwt_tenant_claim": "org", **issuer.settings(tmp_path)}
-    with running(http_listen="127.0.0.1:0", **settings) as started:
+    with running(http_listen="127.0.0.1:0", jwt_state=True, **settings) as started:
         yield started

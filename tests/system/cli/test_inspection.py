@@ -11,7 +11,17 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from memorystore import Client, Media, Part, ToolCall, assistant, system, tool_result, user
+from memorystore import (
+    Client,
+    Media,
+    Part,
+    StateChange,
+    ToolCall,
+    assistant,
+    system,
+    tool_result,
+    user,
+)
 from memorystore_server import running
 from memorystore_server.cli import main
 
@@ -146,3 +156,17 @@ def test_the_servers_access_rules_apply(tmp_path, monkeypatch):
         monkeypatch.setenv("MEMORYSTORE_TOKEN", key)
         assert objects("list") == []
         assert "read-only" in run("erase", "ada", "--yes", status=1)
+
+
+def test_state_lists_entries_safely_and_prints_one_value_as_it_is(client):
+    values = {"a/1": b"\xff" + HOSTILE.encode(), "a/2": b"x" * 300, HOSTILE: b""}
+    client.update_state("trip", [StateChange(key=key, value=v) for key, v in values.items()])
+    listed = run("state", "trip")
+    assert not CONTROLS.search(listed)
+    assert re.search(r"^a/2  300 bytes  \S+Z\n    x{200}…$", listed, re.M)
+    assert [entry["key"] for entry in objects("state", "trip", "--prefix", "a/")] == ["a/1", "a/2"]
+    cut = CliRunner().invoke(main, ["state", "trip", "--limit", "1", "--json"])
+    assert (len(cut.stdout.splitlines()), "more entries" in cut.stderr) == (1, True)
+    assert CliRunner().invoke(main, ["state", "trip", "a/1"]).stdout_bytes == values["a/1"]
+    assert "no key absent" in run("state", "trip", "absent", status=1)
+    assert "no conversation" in run("state", "absent", status=1)

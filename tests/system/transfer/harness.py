@@ -10,7 +10,18 @@ from click.testing import CliRunner
 import memorystore_server
 from memorystore.v1.message_pb2 import Role
 from memorystore_server.cli import main
-from tests.support.api import Api, assistant, call, developer, result, system, tool, turns, user
+from tests.support.api import (
+    Api,
+    assistant,
+    call,
+    developer,
+    put,
+    result,
+    system,
+    tool,
+    turns,
+    user,
+)
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 SKIPPED = 3
@@ -124,16 +135,20 @@ def fill(api):
     api.AppendMessages(conversation_id="emptied", messages=turns(2), settings={"ttl": {}})
     api.RemoveMessages(conversation_id="emptied", log=True)
     api.AppendMessages(conversation_id="long", messages=turns(1300), owner="bob")
+    many = [put(f"{number:04}", b"%d" % number) for number in range(2500)]
+    api.UpdateState(conversation_id="long", changes=[*many, put("large", bytes(2 << 20))])
+    only_state = [put(AWKWARD, bytes(range(256))), put("empty", b"")]
+    api.UpdateState(conversation_id="only state", changes=only_state)
 
 
 def everything(api):
-    """All that callers can see, newest conversation first, but for etags."""
+    """All that callers can see, newest conversation first, but for etags and versions."""
     found = []
     for name in ids(api):
         first = api.ListMessages(conversation_id=name)
         window = api.GetWindow(conversation_id=name).window
         first.conversation.ClearField("etag")
-        found.append(
-            (first.conversation, first.system_message, first.summary, log_of(api, name), window)
-        )
+        state = [(e.key, e.value, e.update_time) for e in api.chat(id=name).entries()]
+        slots = first.system_message, first.summary
+        found.append((first.conversation, *slots, log_of(api, name), window, state))
     return found

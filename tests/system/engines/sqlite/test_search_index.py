@@ -321,7 +321,7 @@ async def test_opening_waits_for_a_lock_that_outlasts_the_busy_timeout(db, monke
         engine = SqliteEngine(str(db), EngineOptions(busy_timeout_ms=0))
         await engine.open()
         await engine.close()
-        assert other.execute("SELECT schema_version FROM memorystore_meta").get == 2
+        assert other.execute("SELECT schema_version FROM memorystore_meta").get == 3
 
 
 def test_a_dry_run_of_purge_does_not_migrate(db):

@@ -59,7 +59,9 @@ def _role_of(part: ai.ModelRequestPart) -> Role:
         return Role.ROLE_TOOL
     if isinstance(part, ai.RetryPromptPart):
         return Role.ROLE_TOOL if part.tool_name else Role.ROLE_USER
-    is_said = isinstance(part, ai.UserPromptPart | ai.SpeechPart | ai.RetryFeedbackPart | ai.CompactionPart)
+    is_said = isinstance(
+        part, ai.UserPromptPart | ai.SpeechPart | ai.RetryFeedbackPart | ai.CompactionPart
+    )
     return Role.ROLE_USER if is_said else Role.ROLE_DEVELOPER
 
 

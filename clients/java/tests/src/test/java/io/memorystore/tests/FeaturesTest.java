@@ -65,6 +65,8 @@ class FeaturesTest {
       assertLacks("keep_system_messages", () -> client.replaceMessages(replacing.build()));
       assertLacks("window_provider", () -> client.window("new", mistral.build()));
       assertLacks("window_provider", () -> client.appendMessages(withWindow));
+      var withState = twoSystemMessages("new").addStateChanges(StateTest.put("a", "1"));
+      assertLacks("state", () -> client.appendMessages(withState.build()));
       assertThat(log(client, "new")).isEmpty();
 
       var memory = new MemoryStoreChatMemory(client);
