@@ -7,13 +7,15 @@ MVN := mvn --batch-mode --no-transfer-progress --quiet
 GO_PROGRAMS := agents/go ../load/peer/driver
 STATICCHECK := $(shell sed -n 's|^STATICCHECK := $$(TOOLS)|$(abspath ../../.tools)|p' $(CLIENTS)/go/Makefile)
 
-.PHONY: build go vercel-ai lint lint-go lint-typescript lint-java
+.PHONY: build go ts-client vercel-ai lint lint-go lint-typescript lint-java
 .DELETE_ON_ERROR:
 
 build: go agents/typescript/dist/agent.js agents/java/target/classpath
 
 go:
 	go build -C agents/go -trimpath -o target/agent
+
+ts-client: $(TS_CLIENT)/dist/index.js
 
 agents/typescript/dist/agent.js: $(wildcard agents/typescript/*.ts) $(TS_CLIENT)/dist/index.js | agents/typescript/node_modules
 	$(TS_BIN)/tsc --project agents/typescript
