@@ -19,10 +19,12 @@ def run_page(tmp_path):
 
 
 def test_the_python_readme(run_page):
-    question, answer, count, history, found, reason, watched = run_page("clients/python/README.md")
+    printed = run_page("clients/python/README.md")
+    question, answer, count, history, found, taken, reason, watched = printed
     assert (question, answer, count) == ("Weather in Oslo?", "It is sunny.", "2")
     assert "And tomorrow?" in history
     assert found == "Found: Weather in Oslo?"
+    assert taken == "Took: book the hotel"
     assert reason == "ETAG_MISMATCH"
     assert watched == "Caught up at 6 messages"
 

@@ -72,6 +72,7 @@ def continued(program, statements, *, closing_braces):
 def assert_every_example_ran(printed):
     for text in ["Weather in Oslo?", "2 It is sunny.", "ETAG_MISMATCH", "Caught up at 2 messages"]:
         assert text in printed
+    assert "Waiting: book the hotel" in printed
 
 
 @pytest.mark.parametrize("source", ["path", "git"])
