@@ -339,6 +339,8 @@ def test_requests_above_the_limits_are_refused(chat):
         chat.change(put("a", bytes(12 * MIB + 1)))
     with refused("LIMIT_EXCEEDED", "keys", "10000"):
         chat.send("GetState", keys=["a"] * 10_001)
+    with refused("LIMIT_EXCEEDED", "keys", "bytes"):
+        chat.send("GetState", keys=["a" * 500] * 2100)
     with refused("INVALID_FIELD", "keys"):
         chat.send("GetState", keys=[""])
     for field in "prefix", "after_key":

@@ -2,7 +2,7 @@
 
 from memorystore.v1 import memory_store_pb2 as api
 from memorystore_server.engines.protocol import Key, StateReading, StateRecord, StateSpan
-from memorystore_server.errors import conversation_not_found
+from memorystore_server.errors import conversation_not_found, too_large
 from memorystore_server.model.access import Caller
 from memorystore_server.model.head import Head, describe
 from memorystore_server.model.state import ABOVE_ANY_TEXT, check_key_count, name_of
@@ -15,6 +15,7 @@ from memorystore_server.store.draft import Draft
 from memorystore_server.store.state_reader import is_cut_short, size_of, state_store_of
 from memorystore_server.store.store import Store
 
+_MOST_KEY_BYTES = 1 << 20
 # A page token holds a log id and a key, in base64.
 _LOG_ID_BYTES = 16
 _TOKEN_BYTES = 2 * MAX_ID_BYTES
@@ -49,9 +50,11 @@ async def get_state(
     caller.check_may_reach_state()
     key = caller.key(request.conversation_id)
     check_key_count("keys", len(request.keys))
+    # Any of the keys may have to be sent back in `remaining_keys`, so they take room in the page.
+    if (key_bytes := request.ByteSize()) > _MOST_KEY_BYTES:
+        raise too_large(f"keys is above the limit of {_MOST_KEY_BYTES} bytes; send fewer at a time")
     names = list(dict.fromkeys(name_of("each of keys", each) for each in request.keys))
-    # Any of the keys may have to be sent back in `remaining_keys`.
-    room = max(PAGE_BYTES - request.ByteSize(), 1)
+    room = PAGE_BYTES - key_bytes
     reading = await state_store_of(store.engine).get(key, names, room)
     response = api.GetStateResponse()
     _, records = _opened(store, caller, key, reading, response)

@@ -19,6 +19,8 @@ from memorystore_server.store.state_edits import SLICE_CHANGES, StatePlan
 from memorystore_server.store.state_reader import state_store_of
 from memorystore_server.store.store import Store
 
+_MOST_SHARED_CHANGES = 32
+
 
 class StateWrite(NamedTuple):
     """The admitted changes of one request, and the name of the field that held them."""
@@ -42,8 +44,9 @@ class StateWrite(NamedTuple):
 
     @property
     def may_share_commit(self) -> bool:
-        """Removing by prefix can be far more work than the request's size tells."""
-        return all(change.action is not Action.REMOVE_PREFIX for change in self.changes)
+        """Many changes, or a removal by prefix, are far more work than the request's size tells."""
+        is_few = len(self.changes) <= _MOST_SHARED_CHANGES
+        return is_few and all(each.action is not Action.REMOVE_PREFIX for each in self.changes)
 
     async def plan(self, draft: Draft) -> StatePlan | None:
         """Check the changes' conditions. Return their effect, or None if they have none."""

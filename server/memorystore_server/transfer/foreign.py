@@ -97,25 +97,23 @@ class ForeignSource(Source):
         self._zone = zone if layout.has_local_times else UTC
         present = {column.lower() for column in tables[table]}
         self._order = next(column for column in layout.order if column in present)
-        state_tables = [
-            name
-            for name, columns in tables.items()
-            if layout.state
-            and {layout.state.key, layout.state.content} <= set(map(str.lower, columns))
-        ]
-        # If there are several, nothing tells which of them belongs to this table of messages.
-        self._state_table = state_tables[0] if len(state_tables) == 1 else None
-        self._left_behind = [
-            name
-            for name in tables
-            if name not in (table, self._state_table)
-            and (name in state_tables or name.lower().endswith(layout.left_behind))
+        state = layout.state
+        self._state_tables = self._tables_with(state.key, state.content) if state else []
+        # One file can hold several stores. These are the other tables that name conversations.
+        self._other_stores = [
+            name for name in self._tables_with(layout.key, layout.content) if name != table
         ]
 
     async def records(self) -> AsyncGenerator[Record, None]:
         self.total = await self._count(self._table)
-        for table in self._left_behind:
-            self.notes[f"rows left behind in table {shown(table)}"] += await self._count(table)
+        for table in self._tables:
+            if table in self._state_tables:
+                left = await self._count(table, f"NOT ({self._is_own_state(table)})")
+            elif table != self._table and table.lower().endswith(self._layout.left_behind):
+                left = await self._count(table)
+            else:
+                continue
+            self.notes[f"rows left behind in table {shown(table)}"] += left
 
         encoding = self._database.encoding
         read, format = self._layout.read, self._layout.native_format
@@ -139,7 +137,12 @@ class ForeignSource(Source):
             if kind == _OWNER:
                 continue
             if kind == _STATE:
-                yield self._state(name, content, time) if is_readable else Skip(name, "", fault)
+                table = self._state_tables[int(order.decode(encoding))]
+                yield (
+                    self._state(name, table, content, time)
+                    if is_readable
+                    else Skip(name, "", fault)
+                )
                 continue
             self.done += 1
             # The order should be a number, but SQLite lets any column hold text, so it is quoted.
@@ -162,10 +165,11 @@ class ForeignSource(Source):
                 )
             is_first = False
 
-    def _state(self, name: str, content: bytes | None, time: bytes | None) -> SourceState | Skip:
+    def _state(
+        self, name: str, table: str, content: bytes | None, time: bytes | None
+    ) -> SourceState | Skip:
         assert self._layout.state is not None
-        assert self._state_table is not None
-        place, encoding = f"table {shown(self._state_table)}", self._database.encoding
+        place, encoding = f"table {shown(table)}", self._database.encoding
         if content is None:
             return Skip(name, place, f"{self._layout.state.content} is NULL")
         try:
@@ -193,7 +197,7 @@ class ForeignSource(Source):
             self.notes[f"conversations with an empty key, now {shown(EMPTY_KEY_ID)}"] += 1
         if (created := self._time(time)) is not None:
             conversation.create_time.FromMicroseconds(created)
-        return Heading(DEFAULT_TENANT, conversation)
+        return Heading(DEFAULT_TENANT, conversation, has_all_state=not self._is_shared)
 
     def _time(self, value: bytes | None) -> int | None:
         """Read a time in milliseconds since the epoch, or in ISO 8601, as microseconds."""
@@ -223,8 +227,8 @@ class ForeignSource(Source):
             self.notes["times without a zone, read as UTC (see --time-zone)"] += 1
         return (time - _EPOCH - offset if offset else time - _EPOCH) // _MICROSECOND
 
-    async def _count(self, table: str) -> int:
-        rows = self._database.rows(f"SELECT count(*) FROM {quoted(table)}")
+    async def _count(self, table: str, condition: str = "TRUE") -> int:
+        rows = self._database.rows(f"SELECT count(*) FROM {quoted(table)} WHERE {condition}")
         [count] = [int(row[0]) async for row in rows]
         return count
 
@@ -234,7 +238,7 @@ class ForeignSource(Source):
         Conversations come in the order of their newest message. Each starts with one row from the
         table of owners, if it is listed there, and its messages and its state follow in order. The
         owner's row holds the lowest and the highest owner, which differ if the table gives the
-        conversation several.
+        conversation several. The `label` of a row of state is the number of its table.
         """
         layout, as_bytes = self._layout, self._database.as_bytes
         column = self._columns(self._table)
@@ -264,18 +268,49 @@ class ForeignSource(Source):
                 f" NULL, {as_bytes('min(' + column('created_at') + ')')}, NULL, NULL"
                 f" FROM {quoted(owners)} GROUP BY 1"
             )
-        if layout.state and self._state_table:
-            column = self._columns(self._state_table)
-            key, content, time = (as_bytes(column(name)) for name in layout.state[:3])
+        for number, table in enumerate(self._state_tables):
+            assert layout.state is not None
+            column = self._columns(table)
             rows += (
-                f" UNION ALL SELECT coalesce({key}, {nothing}), {_STATE}, NULL, NULL, NULL, NULL,"
-                f" NULL, NULL, {time}, NULL, {content} FROM {quoted(self._state_table)}"
+                f" UNION ALL SELECT {self._key_in(table)}, {_STATE}, NULL, NULL, NULL, NULL, NULL,"
+                f" {as_bytes(str(number))}, {as_bytes(column(layout.state.time))}, NULL,"
+                f" {as_bytes(column(layout.state.content))}"
+                f" FROM {quoted(table)} WHERE {self._is_own_state(table)}"
             )
         return (
             "SELECT conversation, kind, min_owner, max_owner, label, written, speaker, body"
             f" FROM ({rows}) AS found ORDER BY max(recency) OVER (PARTITION BY conversation)"
             " NULLS FIRST, conversation, kind, place, tie"
         )
+
+    @property
+    def _is_shared(self) -> bool:
+        """Whether the file holds state that may belong to another store than this one."""
+        return bool(self._state_tables) and len(self._state_tables + self._other_stores) > 1
+
+    def _is_own_state(self, table: str) -> str:
+        """Return the condition on which a row of state surely belongs to this table of messages.
+
+        In a file with several stores, that is so if no other table names its conversation.
+        """
+        if not self._is_shared:
+            return "TRUE"
+        others = [name for name in self._state_tables + self._other_stores if name != table]
+        return " AND ".join(
+            f"{self._key_in(table)} {test} (SELECT {self._key_in(name)} FROM {quoted(name)})"
+            for test, name in [("IN", self._table), *(("NOT IN", name) for name in others)]
+        )
+
+    def _key_in(self, table: str) -> str:
+        """Return SQL for the conversation's id in a table of messages or of state, as bytes."""
+        layout, as_bytes = self._layout, self._database.as_bytes
+        key = layout.state.key if layout.state and table in self._state_tables else layout.key
+        nothing = as_bytes("''")
+        return f"coalesce({as_bytes(self._columns(table)(key))}, {nothing})"
+
+    def _tables_with(self, *columns: str) -> list[str]:
+        tables = self._tables.items()
+        return [name for name, found in tables if set(columns) <= set(map(str.lower, found))]
 
     def _columns(self, table: str) -> Callable[[str | None], str]:
         """Return a function that gives a column's quoted name, or NULL if the table lacks it."""

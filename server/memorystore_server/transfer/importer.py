@@ -111,6 +111,7 @@ class Importer:
             ) from None
 
     def _skip_row(self, skip: Skip) -> None:
+        self._loader.note_skip()
         self._imported.skipped_rows += 1
         self._on_skip(skip)
 

@@ -35,7 +35,7 @@ def test_with_the_flag_a_download_has_each_conversations_state(server, issuer, k
     service.chat(user("hi"), id="both", state_changes=map(put, keys), owner="ann")
     service.chat(user("hi"), id="plain", owner="ann")
     service.chat(id="state").change(put("a"), owner="ann")
-    body = fetch(server, "/api/me/conversations", issuer.token("ann"))[-1]
+    body = fetch(server, "/api/me/conversations", issuer.token("ann")).text
     found = [
         (len(each["messages"]), [entry["key"] for entry in each.get("state", ())])
         for each in json.loads(body)["conversations"]

@@ -90,8 +90,8 @@ async def test_a_run_comes_back_exactly_and_reads_in_every_format(
 async def test_the_model_reads_other_agents_messages(conversations, store, chat):
     call = {"type": "function_call", "call_id": "c1", "name": "weather", "arguments": "{}"}
     output = {"type": "function_call_output", "call_id": "c1", "output": "12C"}
-    unnamed = {"role": "model", "parts": [{"functionCall": {"name": "clock", "args": {}}}]}
-    answer = {"role": "user", "parts": [{"functionResponse": {"name": "clock", "response": {}}}]}
+    unnamed = {"role": "model", "parts": [{"functionCall": {"name": "weather", "args": {}}}]}
+    answer = {"role": "user", "parts": [{"functionResponse": {"name": "weather", "response": {}}}]}
     others = [native("openai.responses", call), native("openai.responses", output)]
     others += [native("gemini", unnamed), native("gemini", answer), assistant("Mild.")]
     store.append_messages(chat, [system("Be brief."), user("Weather?"), *others])

@@ -55,7 +55,7 @@ def test_a_copy_exports_the_same_file_and_is_known_again(filled, db, file, tmp_p
     run("export", again := tmp_path / "again.jsonl", "--db", db)
     assert again.read_bytes() == file.read_bytes()
     for source, target in (file, db), (filled, db), (file, filled):
-        assert "0 messages. Already there: 4 " in run("import", source, "--db", target).stdout
+        assert "0 messages. Already there: 5 " in run("import", source, "--db", target).stdout
 
 
 def test_expiry_starts_at_the_import_unless_it_is_kept(old, db, tmp_path):

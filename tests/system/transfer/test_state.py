@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.api import put, remove, texts, user
+from memorystore_server.engines.sqlite.state import SqliteStateStore
+from tests.support.api import put, remove, remove_prefix, texts, user
 from tests.system.transfer.harness import SKIPPED, run, said, serving, sql, write_ballerina
 
 KEY = "ballerina/checkpoint"
@@ -35,13 +36,51 @@ def test_ballerinas_checkpoints_become_state_and_go_back(db, old, tmp_path):
     assert sql(back, rows.format("checkpoints")) == sql(old, rows.format("Paused"))
 
 
-def test_of_several_tables_of_checkpoints_none_is_guessed(db, old):
-    write_ballerina(old, [("k", said("Refund"))])
-    write_checkpoints(old, ("k", APPROVAL), table="one")
-    write_checkpoints(old, ("k", APPROVAL), table="other")
-    assert run("import", old, "--db", db).stdout.count("rows left behind") == 2
+def test_in_a_file_of_several_stores_no_checkpoint_is_guessed(db, old):
+    write_ballerina(old, [(key, said("Refund")) for key in ("ours", "both", "twice")])
+    write_ballerina(old, [(key, said("Leave")) for key in ("theirs", "both")], table="hr")
+    write_checkpoints(old, *((key, APPROVAL) for key in ("ours", "theirs", "both", "twice")))
+    write_checkpoints(old, ("twice", APPROVAL), table="more")
+    done = run("import", old, "--db", db, "--table", "chat_messages")
+    assert "left behind in table 'checkpoints': 3" in done.stdout
+    assert "left behind in table 'more': 1" in done.stdout
     with serving(db) as api:
-        assert api.chat(id="k").state() == {}
+        found = {id: list(api.chat(id=id).state()) for id in api.listed()}
+    assert found == {"ours": [KEY], "both": [], "twice": []}
+
+
+def test_a_damaged_source_removes_no_state_and_a_whole_one_any_amount(db, old, tmp_path):
+    file = tmp_path / "export.jsonl"
+    with serving(old) as source, serving(db) as target:
+        theirs = source.chat(user("hi"), id="c", state_changes=[put(f"k{n}") for n in range(5000)])
+        run("export", file, "--db", old)
+        run("import", file, "--db", db)
+        lines = file.read_text().splitlines()
+        for damaged in [*lines[:9], "{", *lines[10:]], lines[:5]:
+            file.write_text("\n".join(damaged))
+            run("import", file, "--db", db, status=SKIPPED)
+            assert target.chat(id="c").state() == theirs.state()
+        theirs.change(remove_prefix("k"), put("z"))
+        run("import", old, "--db", db)
+        assert target.chat(id="c").state() == {"z": b"value"}
+
+
+def test_an_export_beside_a_busy_agent_has_its_state_and_log_from_one_moment(db, old, monkeypatch):
+    with serving(old) as source, serving(db) as target:
+        chat, scan = source.chat(id="c"), SqliteStateStore.scan
+        chat.change(*(put(f"k{n}") for n in range(1500)))
+
+        async def scan_and_write(*arguments):
+            reading = await scan(*arguments)
+            step = str(chat.get().message_count + 1)
+            chat.append(user(step), state_changes=[put(key, step.encode()) for key in "az"])
+            return reading
+
+        with monkeypatch.context() as patch:
+            patch.setattr(SqliteStateStore, "scan", scan_and_write)
+            run("import", old, "--db", db)
+        state, [*_, step] = target.chat(id="c").state(), texts(target.chat(id="c").log())
+        assert (len(state), state["a"], state["z"]) == (1502, step.encode(), step.encode())
 
 
 def test_a_checkpoint_that_was_taken_does_not_come_back(db, old):

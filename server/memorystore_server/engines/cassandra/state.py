@@ -9,6 +9,8 @@ of such a value have the place: the name in hexadecimal, a zero byte, and the pa
 as the names do, so one range of places holds the values of one range of names.
 """
 
+import asyncio
+import random
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from functools import partial
@@ -26,10 +28,12 @@ from memorystore_server.engines._state_parts import (
 from memorystore_server.engines.cassandra.connection import Connection, Statement
 from memorystore_server.engines.cassandra.partitions import HEAD
 from memorystore_server.engines.protocol import Change, Key, StateReading, StateRecord, StateSpan
+from memorystore_server.errors import StorageUnavailable
 
 # Values of the `section` column. Each is followed by the log id.
 _RECORDS, _VALUES = b"k", b"v"
 _INLINE, _APART = b"i", b"a"
+_MOST_ATTEMPTS = 40
 
 
 class _Interrupted(Exception):
@@ -94,15 +98,18 @@ class CassandraStateStore:
             return self._connection.run(self._cql[name], conversation, *values)
 
         async with self._connection.translating_errors():
-            while found := await run("head", HEAD):
+            for attempt in range(_MOST_ATTEMPTS):
+                if not (found := await run("head", HEAD)):
+                    return StateReading(None, [])
                 [(mark, packed)] = found
                 head = unpack_head(packed)
                 try:
                     records = await read_records(_Reader(run, head.log, mark)) if mark else []
                 except _Interrupted:
-                    continue
-                return StateReading(head, records)
-        return StateReading(None, [])
+                    await asyncio.sleep(random.uniform(0, attempt / 500))
+                else:
+                    return StateReading(head, records)
+        raise StorageUnavailable("the state changes faster than this much of it can be read")
 
     async def statements_for(self, change: Change) -> list[Statement]:
         """Return what a change's batch needs for state.

@@ -17,8 +17,8 @@ from memorystore_server.engines.sqlite.tables import Tables, TooLarge
 DEAD_STATE = 0
 # A commit overwrites up to this much of each range that it removes, and else leaves it to `purge`.
 _MOST_DELETED_BYTES = 16 << 10
-# Reading a record takes about as long as reading this many bytes.
-_BYTES_PER_RECORD = 1024
+# The most records that a read on the event loop may ask for.
+_INLINE_RECORDS = 256
 
 
 class SqliteStateStore:
@@ -28,17 +28,20 @@ class SqliteStateStore:
     async def get(
         self, key: Key, names: Sequence[bytes], max_bytes: int, *, with_values: bool = True
     ) -> StateReading:
-        return await self._readers.read(_get, key, names, max_bytes, with_values, has_few_rows=True)
+        is_few = len(names) <= _INLINE_RECORDS
+        return await self._readers.read(
+            _get, key, names, max_bytes, with_values, has_few_rows=is_few
+        )
 
     async def scan(self, key: Key, span: StateSpan) -> StateReading:
-        return await self._readers.read(_scan, key, span, has_few_rows=True)
+        return await self._readers.read(
+            _scan, key, span, has_few_rows=span.limit <= _INLINE_RECORDS
+        )
 
 
 def _get(
     tables: Tables, key: Key, names: Sequence[bytes], max_bytes: int, with_values: bool, room: int
 ) -> StateReading:
-    if len(names) * _BYTES_PER_RECORD > room:
-        raise TooLarge
     if (head := tables.read(key, None, False, (), room).head) is None:
         return StateReading(None, [])
     query = f"{_select(tables, with_values)} AND name = ?3"
@@ -75,7 +78,7 @@ def _records_of(rows: Any, max_bytes: int, room: int) -> list[StateRecord]:
                 raise TooLarge
             records.append(record := StateRecord(*row))
             size += record.size
-            if size + len(records) * _BYTES_PER_RECORD > room:
+            if size > room:
                 raise TooLarge
             if size >= max_bytes:
                 break

@@ -24,8 +24,9 @@ from memorystore_server.model.rows import Entry
 from memorystore_server.model.slots import parse_slots
 from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.store.bulk.heading import Heading, create_from, write_heading
-from memorystore_server.store.bulk.state_slice import StateSlice
+from memorystore_server.store.bulk.state_slice import MOST_REMOVED, StateSlice
 from memorystore_server.store.draft import Draft
+from memorystore_server.store.state_edits import StateEdits
 
 
 def digest_after(digest: bytes, data: bytes) -> bytes:
@@ -65,6 +66,8 @@ class Chunk:
     entries: list[Entry] = field(default_factory=list)
     state: StateSlice = field(default_factory=StateSlice)
     is_last: bool = False
+    # Set if `write` has only removed some state, and must be called again.
+    is_unfinished: bool = False
 
     @property
     def end(self) -> int:
@@ -77,10 +80,17 @@ class Chunk:
 
     async def write(self, draft: Draft, _receipts: object) -> int | None:
         """Store the chunk. Return how many messages were new, or None if nothing had to change."""
+        self.is_unfinished = False
         if (new := await self._new_entries(draft)) is None:
             return None
         conversation = self.conversation
-        state_edits = await self.state.edits_for(draft, is_last=self.is_last)
+        state_edits = await self._state_edits(draft, is_last=self.is_last)
+        if len(state_edits.removed) >= MOST_REMOVED:
+            self.is_unfinished = True
+            draft.edit_state(state_edits)
+            mark = draft.head.data.import_mark
+            mark.revision, mark.heading_digest = draft.head.data.revision, b""
+            return 0
         if is_created := draft.live is None:
             create_from(draft, conversation.heading, conversation.active_time)
         elif new:
@@ -95,7 +105,9 @@ class Chunk:
         data = draft.head.data
         mark = data.import_mark
         mark.count, mark.digest, mark.revision = self.end, self.digests[-1], data.revision
-        mark.heading_digest = conversation.heading_digest if self.is_last else b""
+        # State that an incomplete source did not mention has stayed, so the two may still differ.
+        is_equal = conversation.heading.has_all_state or is_created or not data.state_revision
+        mark.heading_digest = conversation.heading_digest if self.is_last and is_equal else b""
         return len(new)
 
     async def dry_run(self, draft: Draft, _receipts: object) -> int | None:
@@ -105,6 +117,13 @@ class Chunk:
             return len(self.entries)
         new = await self._new_entries(draft)
         return None if new is None else len(new)
+
+    async def _state_edits(self, draft: Draft, *, is_last: bool) -> StateEdits:
+        removes = self.conversation.heading.has_all_state
+        return await self.state.edits_for(draft, is_last=is_last, removes=removes)
+
+    async def _lacks_state(self, draft: Draft) -> bool:
+        return bool((await self.state.edits_for(draft, is_last=False, removes=False)).records)
 
     async def _new_entries(self, draft: Draft) -> list[Entry] | None:
         """Return the entries that the target lacks, or None if the target needs no change."""
@@ -132,11 +151,10 @@ class Chunk:
             new = self.entries[stored_count:]
             is_untouched = head.data.revision == mark.revision
             if not new and not self.is_last:
-                edits = await self.state.edits_for(draft, is_last=False)
-                if edits.records and is_untouched:
-                    return new
+                if is_untouched:
+                    return new if (await self._state_edits(draft, is_last=False)).records else None
                 # Only the last chunk can tell whether the source has changed as well.
-                self.conversation.lacks_state |= any(edits.records.values())
+                self.conversation.lacks_state |= await self._lacks_state(draft)
                 return None
             if not new and mark.heading_digest == heading_digest:
                 return None
@@ -159,8 +177,7 @@ class Chunk:
             stored = parse_slots(Slots, (await draft.slots()).SerializeToString()).system_message
             if _without_time(stored) != _without_time(heading.slots.system_message):
                 return False
-        edits = await self.state.edits_for(draft, is_last=False)
-        if self.conversation.lacks_state or any(edits.records.values()):
+        if self.conversation.lacks_state or await self._lacks_state(draft):
             return False
         if not self.entries:
             return True

@@ -54,6 +54,8 @@ class Heading:
     slots: Slots = field(default_factory=Slots)
     # The sequence of the next message to be appended. 0 means the one after the last message's.
     next_sequence: int = 0
+    # False if some of the source's state may not have been read. An import then removes none.
+    has_all_state: bool = True
 
 
 def heading_of(head: Head, slots: Slots) -> Heading:

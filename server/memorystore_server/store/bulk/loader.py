@@ -158,6 +158,11 @@ class BulkLoader:
         self._buffered_rows += 1
         self._buffered_bytes += len(name) + len(value)
 
+    def note_skip(self) -> None:
+        """Note that something unreadable may have been state of the current conversation."""
+        if self._chunk:
+            self._chunk.conversation.heading.has_all_state = False
+
     def end(self) -> None:
         """Finish the current conversation, if there is one."""
         if self._chunk:
@@ -175,13 +180,7 @@ class BulkLoader:
             self._chunk = self._chunk.following()
         chunks = [chunk for chunk in self._buffer if not chunk.conversation.is_refused]
         self._buffer, self._buffered_rows, self._buffered_bytes = [], 0, 0
-        writes = [
-            self._store.writes.submit(
-                chunk.conversation.key, chunk.dry_run if self._dry_run else chunk.write
-            )
-            for chunk in chunks
-        ]
-        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+        outcomes = await asyncio.gather(*map(self._write, chunks), return_exceptions=True)
         for chunk, outcome in zip(chunks, outcomes, strict=True):
             if isinstance(outcome, StoreError) and outcome.reason not in STORAGE_FAILURES:
                 chunk.conversation.is_refused = True
@@ -190,6 +189,13 @@ class BulkLoader:
                 raise outcome
             else:
                 self._count(chunk, outcome)
+
+    async def _write(self, chunk: Chunk) -> int | None:
+        key, edit = chunk.conversation.key, chunk.dry_run if self._dry_run else chunk.write
+        while True:
+            added = await self._store.writes.submit(key, edit)
+            if not chunk.is_unfinished:
+                return added
 
     def _count(self, chunk: Chunk, added: int | None) -> None:
         conversation, loaded = chunk.conversation, self.loaded

@@ -29,7 +29,13 @@ from memorystore_server.model.storage_pb2 import Slots
 from memorystore_server.store.bulk.heading import Heading, heading_of
 from memorystore_server.store.log_reader import LogReader, Stale, check_rows
 from memorystore_server.store.removal import heads_oldest_first
-from memorystore_server.store.state_reader import RECORDS_PER_READ, StateReader, whole_state
+from memorystore_server.store.state_reader import (
+    RECORDS_PER_READ,
+    StateReader,
+    is_cut_short,
+    state_store_of,
+    whole_state,
+)
 from memorystore_server.store.store import Store
 
 # Most conversations fit into this first read, and several such reads run at once.
@@ -39,6 +45,8 @@ _READS_AT_ONCE = 16
 _LATER_ROWS = 2_000
 _LATER_BYTES = 4 << 20
 _ATTEMPTS = 20
+# State that changes between its pages is read in one piece instead, if it is no more than this.
+_STATE_AT_ONCE = whole_state(limit=500_000, max_bytes=128 << 20)
 
 
 class KeepsChanging(Exception):
@@ -122,6 +130,7 @@ class BulkReader:
 
         Its state is left in the scratch database.
         """
+        is_state_copied = False
         for _ in range(_ATTEMPTS):
             head = Head.if_live(reading.head, self._store.defaults, self._store.clock.now())
             if reading.head and head is None and not data_of(reading.head).fork_deadline:
@@ -132,13 +141,15 @@ class BulkReader:
             check_rows(head, _FIRST_SPAN, reading.rows)
             check_slots(head, slots := parse_slots(Slots, reading.slots))
             heading = heading_of(head, slots)
-            is_state_copied = await self._copy_state(head, scratch)
-            if is_state_copied and len(reading.rows) == head.data.message_count:
+            if not (is_state_copied or await self._copy_state(head, scratch)):
+                reading, is_state_copied = await self._read_start_with_state(head.key, scratch)
+                continue
+            if len(reading.rows) == head.data.message_count:
                 return heading, reading.rows
-            if is_state_copied and await self._copy_log(head, reading.rows, scratch):
+            if await self._copy_log(head, reading.rows, scratch):
                 rows: Any = scratch.execute("SELECT sequence, data FROM log ORDER BY sequence")
                 return heading, rows
-            reading = await self._read_start(head.key)
+            reading, is_state_copied = await self._read_start(head.key), False
         raise KeepsChanging(heading.conversation.id)
 
     async def _copy_state(self, head: Head, scratch: apsw.Connection) -> bool:
@@ -151,6 +162,26 @@ class BulkReader:
         except Stale:
             return False
         return True
+
+    async def _read_start_with_state(
+        self, key: Key, scratch: apsw.Connection
+    ) -> tuple[Reading, bool]:
+        """Copy all state in one read, which no write can disturb, and read the log as it was then.
+
+        Return the log's start, and whether that has worked.
+        """
+        then, records = await state_store_of(self._store.engine).scan(key, _STATE_AT_ONCE)
+        reading = await self._read_start(key)
+        if not (then and reading.head) or is_cut_short(_STATE_AT_ONCE, records):
+            return reading, False
+        old, new = data_of(then), data_of(reading.head)
+        before = then.floor, old.epoch, old.summary_through
+        if before != (reading.head.floor, new.epoch, new.summary_through):
+            return reading, False
+        scratch.execute("DELETE FROM state")
+        scratch.executemany("INSERT INTO state VALUES (?, ?, ?)", records)
+        rows = [row for row in reading.rows if row[0] <= old.last_sequence]
+        return reading._replace(head=then, rows=rows), True
 
     async def _copy_log(self, head: Head, rows: list[Row], scratch: apsw.Connection) -> bool:
         """Copy a long log into the scratch database, starting with the rows already read.

@@ -14,6 +14,8 @@ from memorystore_server.store.state_edits import StateEdits
 from memorystore_server.store.state_reader import RECORDS_PER_READ
 
 _BYTES_PER_READ = 1 << 20
+# A commit removes about this many records, and leaves any others to the next.
+MOST_REMOVED = 2000
 
 
 @dataclass
@@ -28,19 +30,23 @@ class StateSlice:
         """The lowest name that may come next."""
         return self.records[-1].name + b"\0" if self.records else self.start
 
-    async def edits_for(self, draft: Draft, *, is_last: bool) -> StateEdits:
-        """Return what makes the draft's state equal to this. The last slice covers all the rest."""
-        edits = StateEdits({record.name: record for record in self.records})
-        stop = ABOVE_ANY_TEXT if is_last else self.stop
-        if (stored := draft.stored_state) is None or self.start >= stop:
-            return edits
-        async for page in stored.pages(
-            StateSpan(self.start, stop, RECORDS_PER_READ, _BYTES_PER_READ)
-        ):
-            for name, _, value in page:
-                if (wanted := edits.records.get(name)) is None:
-                    edits.records[name] = None
-                    edits.removed.append((name, name))
-                elif wanted.value == value:
-                    del edits.records[name]
+    async def edits_for(self, draft: Draft, *, is_last: bool, removes: bool) -> StateEdits:
+        """Return what makes the draft's state equal to this. The last slice covers all the rest.
+
+        If `MOST_REMOVED` or more records must go, the edits are only the first removals.
+        """
+        wanted = {record.name: record for record in self.records}
+        edits, stop = StateEdits(), ABOVE_ANY_TEXT if is_last and removes else self.stop
+        if (stored := draft.stored_state) and self.start < stop:
+            span = StateSpan(self.start, stop, RECORDS_PER_READ, _BYTES_PER_READ)
+            async for page in stored.pages(span):
+                for name, _, value in page:
+                    if name not in wanted and removes:
+                        edits.records[name] = None
+                        edits.removed.append((name, name))
+                    elif name in wanted and wanted[name].value == value:
+                        del wanted[name]
+                if len(edits.removed) >= MOST_REMOVED:
+                    return edits
+        edits.records |= wanted
         return edits

@@ -19,7 +19,7 @@ async def test_a_key_costs_as_many_steps_beside_many_others_as_alone():
             others = [StateRecord(b"%06d" % number, b"", b"") for number in range(count)]
             head = await update(engine, await create(engine), written_state=others)
             ticks = []
-            connection.set_progress_handler(lambda ticks=ticks: ticks.append(1), 1)
+            connection.set_progress_handler(lambda ticks=ticks: bool(ticks.append(1)), 1)
             edits = {"written_state": [StateRecord(b"000005", b"", bytes(99_999))]}
             head = await update(engine, head, **edits)
             await engine.state_store.get(KEY, [b"000003"], 100)

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NoReturn, TypeVar
 
 import grpc
@@ -162,7 +163,7 @@ class Threads:
     """The threads that were used last, up to a number and an amount of memory."""
 
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self._new = partial(Thread, client)
         self._lock = threading.Lock()
         # Each thread, with the size that it had when it was last handed out.
         self._threads: OrderedDict[str, tuple[Thread, int]] = OrderedDict()
@@ -170,10 +171,8 @@ class Threads:
 
     def get(self, thread_id: str) -> Thread:
         with self._lock:
-            thread, size = self._threads.pop(thread_id, None) or (
-                Thread(self._client, thread_id),
-                0,
-            )
+            is_cached = thread_id in self._threads
+            thread, size = self._threads.pop(thread_id) if is_cached else (self._new(thread_id), 0)
             self._size += thread.known.size - size
             while self._threads and (
                 self._size > _MOST_CACHED_BYTES or len(self._threads) >= _MOST_CACHED_THREADS
