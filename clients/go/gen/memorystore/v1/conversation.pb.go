@@ -80,7 +80,7 @@ func (Overflow) EnumDescriptor() ([]byte, []int) {
 	return file_memorystore_v1_conversation_proto_rawDescGZIP(), []int{0}
 }
 
-// The state of a conversation: one system message slot, one summary slot and an ordered log.
+// A conversation: one system message slot, one summary slot, an ordered log, and state.
 // An unknown or expired id reads as an empty conversation with an empty etag.
 type Conversation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -106,7 +106,7 @@ type Conversation struct {
 	LastSequence int64 `protobuf:"varint,10,opt,name=last_sequence,json=lastSequence,proto3" json:"last_sequence,omitempty"`
 	// When the conversation was created.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// The server's time of the last write that added messages, or of creation.
+	// The server's time of the last write that added messages or changed state, or of creation.
 	LastMessageTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=last_message_time,json=lastMessageTime,proto3" json:"last_message_time,omitempty"`
 	// When it expires: `ttl` after `last_message_time`. Unset: never.
 	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`

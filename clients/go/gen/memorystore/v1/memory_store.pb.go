@@ -45,8 +45,10 @@ type AppendMessagesRequest struct {
 	// Lose no system message: only one that opens the conversation fills the slot, and the others
 	// stay in the log as ROLE_DEVELOPER. It needs the server feature `keep_system_messages`.
 	KeepSystemMessages bool `protobuf:"varint,9,opt,name=keep_system_messages,json=keepSystemMessages,proto3" json:"keep_system_messages,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Changes to the conversation's state, in the same commit. They need the server feature `state`.
+	StateChanges  []*StateChange `protobuf:"bytes,10,rep,name=state_changes,json=stateChanges,proto3" json:"state_changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AppendMessagesRequest) Reset() {
@@ -142,17 +144,26 @@ func (x *AppendMessagesRequest) GetKeepSystemMessages() bool {
 	return false
 }
 
+func (x *AppendMessagesRequest) GetStateChanges() []*StateChange {
+	if x != nil {
+		return x.StateChanges
+	}
+	return nil
+}
+
 // The response of AppendMessages.
 type AppendMessagesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// The sequences given to the log messages, in order. One that fills the system slot gets none.
 	Sequences []int64 `protobuf:"varint,2,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
 	// The window after the write, if `window_options` was set.
 	Window *ContextWindow `protobuf:"bytes,3,opt,name=window,proto3" json:"window,omitempty"`
 	// What the write did that its caller may not expect. The clients log each as a warning.
-	Notes         []*Note `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []*Note `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The version that each of `state_changes` gave its key, in order. Empty for a removal.
+	StateVersions []string `protobuf:"bytes,5,rep,name=state_versions,json=stateVersions,proto3" json:"state_versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +226,13 @@ func (x *AppendMessagesResponse) GetNotes() []*Note {
 	return nil
 }
 
+func (x *AppendMessagesResponse) GetStateVersions() []string {
+	if x != nil {
+		return x.StateVersions
+	}
+	return nil
+}
+
 // The request of GetWindow.
 type GetWindowRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -273,7 +291,7 @@ func (x *GetWindowRequest) GetWindowOptions() *WindowOptions {
 // The response of GetWindow.
 type GetWindowResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// The window.
 	Window        *ContextWindow `protobuf:"bytes,2,opt,name=window,proto3" json:"window,omitempty"`
@@ -419,7 +437,7 @@ func (x *ListMessagesRequest) GetFormat() string {
 // The response of ListMessages.
 type ListMessagesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// The system message, if there is one. On the first page only.
 	SystemMessage *ChatMessage `protobuf:"bytes,2,opt,name=system_message,json=systemMessage,proto3" json:"system_message,omitempty"`
@@ -592,7 +610,7 @@ func (x *UpdateMessageRequest) GetMessage() *ChatMessage {
 // The response of UpdateMessage.
 type UpdateMessageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// What the write did that its caller may not expect. The clients log each as a warning.
 	Notes         []*Note `protobuf:"bytes,2,rep,name=notes,proto3" json:"notes,omitempty"`
@@ -662,8 +680,10 @@ type ReplaceMessagesRequest struct {
 	// Lose no system message: only one that opens the conversation fills the slot, and the others
 	// stay in the log as ROLE_DEVELOPER. It needs the server feature `keep_system_messages`.
 	KeepSystemMessages bool `protobuf:"varint,7,opt,name=keep_system_messages,json=keepSystemMessages,proto3" json:"keep_system_messages,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Changes to the conversation's state, in the same commit. They need the server feature `state`.
+	StateChanges  []*StateChange `protobuf:"bytes,8,rep,name=state_changes,json=stateChanges,proto3" json:"state_changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplaceMessagesRequest) Reset() {
@@ -745,15 +765,24 @@ func (x *ReplaceMessagesRequest) GetKeepSystemMessages() bool {
 	return false
 }
 
+func (x *ReplaceMessagesRequest) GetStateChanges() []*StateChange {
+	if x != nil {
+		return x.StateChanges
+	}
+	return nil
+}
+
 // The response of ReplaceMessages.
 type ReplaceMessagesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// The sequences given to the log messages, in order. One that fills the system slot gets none.
 	Sequences []int64 `protobuf:"varint,2,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
 	// What the write did that its caller may not expect. The clients log each as a warning.
-	Notes         []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The version that each of `state_changes` gave its key, in order. Empty for a removal.
+	StateVersions []string `protobuf:"bytes,4,rep,name=state_versions,json=stateVersions,proto3" json:"state_versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,6 +834,13 @@ func (x *ReplaceMessagesResponse) GetSequences() []int64 {
 func (x *ReplaceMessagesResponse) GetNotes() []*Note {
 	if x != nil {
 		return x.Notes
+	}
+	return nil
+}
+
+func (x *ReplaceMessagesResponse) GetStateVersions() []string {
+	if x != nil {
+		return x.StateVersions
 	}
 	return nil
 }
@@ -1040,7 +1076,7 @@ func (x *SequenceList) GetValues() []int64 {
 // The response of RemoveMessages.
 type RemoveMessagesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// How many log messages were removed.
 	RemovedCount  int64 `protobuf:"varint,2,opt,name=removed_count,json=removedCount,proto3" json:"removed_count,omitempty"`
@@ -1178,7 +1214,7 @@ func (x *SaveSummaryRequest) GetBaseEtag() string {
 // The response of SaveSummary.
 type SaveSummaryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation  *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1221,6 +1257,436 @@ func (x *SaveSummaryResponse) GetConversation() *Conversation {
 	return nil
 }
 
+// The request of UpdateState.
+type UpdateStateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conversation: 1 to 512 bytes of any text.
+	ConversationId string `protobuf:"bytes,1,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// Makes a repeat of this write harmless for an hour. Up to 512 bytes; empty: no protection.
+	RequestId string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Write only if this is the etag. Unset: always. Empty: only if the conversation does not exist.
+	ExpectedEtag *string `protobuf:"bytes,3,opt,name=expected_etag,json=expectedEtag,proto3,oneof" json:"expected_etag,omitempty"`
+	// Sets the owner if there is none, and fails if there is another. Empty: names nobody.
+	Owner string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Fail with CONVERSATION_NOT_FOUND rather than create the conversation.
+	MustExist bool `protobuf:"varint,5,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
+	// Up to 10,000 changes, which apply in order.
+	Changes       []*StateChange `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateStateRequest) Reset() {
+	*x = UpdateStateRequest{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateStateRequest) ProtoMessage() {}
+
+func (x *UpdateStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateStateRequest.ProtoReflect.Descriptor instead.
+func (*UpdateStateRequest) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *UpdateStateRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *UpdateStateRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *UpdateStateRequest) GetExpectedEtag() string {
+	if x != nil && x.ExpectedEtag != nil {
+		return *x.ExpectedEtag
+	}
+	return ""
+}
+
+func (x *UpdateStateRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *UpdateStateRequest) GetMustExist() bool {
+	if x != nil {
+		return x.MustExist
+	}
+	return false
+}
+
+func (x *UpdateStateRequest) GetChanges() []*StateChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+// The response of UpdateState.
+type UpdateStateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conversation as it is now.
+	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// The version that each change gave its key, in order. Empty for a removal.
+	Versions      []string `protobuf:"bytes,2,rep,name=versions,proto3" json:"versions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateStateResponse) Reset() {
+	*x = UpdateStateResponse{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateStateResponse) ProtoMessage() {}
+
+func (x *UpdateStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateStateResponse.ProtoReflect.Descriptor instead.
+func (*UpdateStateResponse) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *UpdateStateResponse) GetConversation() *Conversation {
+	if x != nil {
+		return x.Conversation
+	}
+	return nil
+}
+
+func (x *UpdateStateResponse) GetVersions() []string {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+// The request of GetState.
+type GetStateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conversation: 1 to 512 bytes of any text.
+	ConversationId string `protobuf:"bytes,1,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// Up to 10,000 keys, of 1 MiB in all. One that is repeated counts once.
+	Keys          []string `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStateRequest) Reset() {
+	*x = GetStateRequest{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStateRequest) ProtoMessage() {}
+
+func (x *GetStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStateRequest.ProtoReflect.Descriptor instead.
+func (*GetStateRequest) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetStateRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *GetStateRequest) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+// The response of GetState.
+type GetStateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conversation as it is now.
+	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// The entries that exist, in the order of `keys`. They stop before 3 MiB; a larger one travels
+	// alone.
+	Entries []*StateEntry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	// The keys that were not looked at because the response is full. Ask for them again.
+	RemainingKeys []string `protobuf:"bytes,3,rep,name=remaining_keys,json=remainingKeys,proto3" json:"remaining_keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStateResponse) Reset() {
+	*x = GetStateResponse{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStateResponse) ProtoMessage() {}
+
+func (x *GetStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStateResponse.ProtoReflect.Descriptor instead.
+func (*GetStateResponse) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetStateResponse) GetConversation() *Conversation {
+	if x != nil {
+		return x.Conversation
+	}
+	return nil
+}
+
+func (x *GetStateResponse) GetEntries() []*StateEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *GetStateResponse) GetRemainingKeys() []string {
+	if x != nil {
+		return x.RemainingKeys
+	}
+	return nil
+}
+
+// The request of ListState.
+type ListStateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conversation: 1 to 512 bytes of any text.
+	ConversationId string `protobuf:"bytes,1,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// List only keys that begin with this. Empty: all.
+	Prefix string `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// List only keys that come after this one, in the direction of the listing. Empty: all.
+	AfterKey string `protobuf:"bytes,3,opt,name=after_key,json=afterKey,proto3" json:"after_key,omitempty"`
+	// Page from the highest key downwards.
+	Descending bool `protobuf:"varint,4,opt,name=descending,proto3" json:"descending,omitempty"`
+	// Leave the values out.
+	KeysOnly bool `protobuf:"varint,5,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
+	// The most entries in the page. 0: 100. More than 1,000 counts as 1,000.
+	PageSize int32 `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The `next_page_token` of the page before, with the other fields unchanged.
+	PageToken     string `protobuf:"bytes,7,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStateRequest) Reset() {
+	*x = ListStateRequest{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStateRequest) ProtoMessage() {}
+
+func (x *ListStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStateRequest.ProtoReflect.Descriptor instead.
+func (*ListStateRequest) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListStateRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *ListStateRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *ListStateRequest) GetAfterKey() string {
+	if x != nil {
+		return x.AfterKey
+	}
+	return ""
+}
+
+func (x *ListStateRequest) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
+func (x *ListStateRequest) GetKeysOnly() bool {
+	if x != nil {
+		return x.KeysOnly
+	}
+	return false
+}
+
+func (x *ListStateRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListStateRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The response of ListState.
+type ListStateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conversation as it is now.
+	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// The page. It stops before 3 MiB; a larger entry travels alone.
+	Entries []*StateEntry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Asks for the next page. Empty: this is the last.
+	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStateResponse) Reset() {
+	*x = ListStateResponse{}
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStateResponse) ProtoMessage() {}
+
+func (x *ListStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStateResponse.ProtoReflect.Descriptor instead.
+func (*ListStateResponse) Descriptor() ([]byte, []int) {
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ListStateResponse) GetConversation() *Conversation {
+	if x != nil {
+		return x.Conversation
+	}
+	return nil
+}
+
+func (x *ListStateResponse) GetEntries() []*StateEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ListStateResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 // The request of GetConversation.
 type GetConversationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1232,7 +1698,7 @@ type GetConversationRequest struct {
 
 func (x *GetConversationRequest) Reset() {
 	*x = GetConversationRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[15]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1710,7 @@ func (x *GetConversationRequest) String() string {
 func (*GetConversationRequest) ProtoMessage() {}
 
 func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[15]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1723,7 @@ func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationRequest.ProtoReflect.Descriptor instead.
 func (*GetConversationRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{15}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetConversationRequest) GetConversationId() string {
@@ -1270,7 +1736,7 @@ func (x *GetConversationRequest) GetConversationId() string {
 // The response of GetConversation.
 type GetConversationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation  *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1278,7 +1744,7 @@ type GetConversationResponse struct {
 
 func (x *GetConversationResponse) Reset() {
 	*x = GetConversationResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[16]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1756,7 @@ func (x *GetConversationResponse) String() string {
 func (*GetConversationResponse) ProtoMessage() {}
 
 func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[16]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1769,7 @@ func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationResponse.ProtoReflect.Descriptor instead.
 func (*GetConversationResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{16}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetConversationResponse) GetConversation() *Conversation {
@@ -1338,7 +1804,7 @@ type UpdateConversationRequest struct {
 
 func (x *UpdateConversationRequest) Reset() {
 	*x = UpdateConversationRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[17]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1816,7 @@ func (x *UpdateConversationRequest) String() string {
 func (*UpdateConversationRequest) ProtoMessage() {}
 
 func (x *UpdateConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[17]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1829,7 @@ func (x *UpdateConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateConversationRequest.ProtoReflect.Descriptor instead.
 func (*UpdateConversationRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{17}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UpdateConversationRequest) GetConversationId() string {
@@ -1425,7 +1891,7 @@ func (x *UpdateConversationRequest) GetSettings() *Settings {
 // The response of UpdateConversation.
 type UpdateConversationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation  *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1433,7 +1899,7 @@ type UpdateConversationResponse struct {
 
 func (x *UpdateConversationResponse) Reset() {
 	*x = UpdateConversationResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[18]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1911,7 @@ func (x *UpdateConversationResponse) String() string {
 func (*UpdateConversationResponse) ProtoMessage() {}
 
 func (x *UpdateConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[18]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1924,7 @@ func (x *UpdateConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateConversationResponse.ProtoReflect.Descriptor instead.
 func (*UpdateConversationResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{18}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UpdateConversationResponse) GetConversation() *Conversation {
@@ -1483,7 +1949,7 @@ type DeleteConversationRequest struct {
 
 func (x *DeleteConversationRequest) Reset() {
 	*x = DeleteConversationRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[19]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1495,7 +1961,7 @@ func (x *DeleteConversationRequest) String() string {
 func (*DeleteConversationRequest) ProtoMessage() {}
 
 func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[19]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1508,7 +1974,7 @@ func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationRequest.ProtoReflect.Descriptor instead.
 func (*DeleteConversationRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{19}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteConversationRequest) GetConversationId() string {
@@ -1543,7 +2009,7 @@ type DeleteConversationResponse struct {
 
 func (x *DeleteConversationResponse) Reset() {
 	*x = DeleteConversationResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[20]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +2021,7 @@ func (x *DeleteConversationResponse) String() string {
 func (*DeleteConversationResponse) ProtoMessage() {}
 
 func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[20]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +2034,7 @@ func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationResponse.ProtoReflect.Descriptor instead.
 func (*DeleteConversationResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{20}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeleteConversationResponse) GetRemovedCount() int64 {
@@ -1589,13 +2055,15 @@ type ForkConversationRequest struct {
 	SourceConversationId string `protobuf:"bytes,3,opt,name=source_conversation_id,json=sourceConversationId,proto3" json:"source_conversation_id,omitempty"`
 	// Copy the log up to here, and the summary only if it ends by then. Unset: all of it.
 	ThroughSequence *int64 `protobuf:"varint,4,opt,name=through_sequence,json=throughSequence,proto3,oneof" json:"through_sequence,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Copy all of the state too, with new versions. It needs the server feature `state`.
+	WithState     bool `protobuf:"varint,5,opt,name=with_state,json=withState,proto3" json:"with_state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ForkConversationRequest) Reset() {
 	*x = ForkConversationRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[21]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1607,7 +2075,7 @@ func (x *ForkConversationRequest) String() string {
 func (*ForkConversationRequest) ProtoMessage() {}
 
 func (x *ForkConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[21]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +2088,7 @@ func (x *ForkConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkConversationRequest.ProtoReflect.Descriptor instead.
 func (*ForkConversationRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{21}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ForkConversationRequest) GetConversationId() string {
@@ -1651,10 +2119,17 @@ func (x *ForkConversationRequest) GetThroughSequence() int64 {
 	return 0
 }
 
+func (x *ForkConversationRequest) GetWithState() bool {
+	if x != nil {
+		return x.WithState
+	}
+	return false
+}
+
 // The response of ForkConversation.
 type ForkConversationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's present state.
+	// The conversation as it is now.
 	Conversation  *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1662,7 +2137,7 @@ type ForkConversationResponse struct {
 
 func (x *ForkConversationResponse) Reset() {
 	*x = ForkConversationResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[22]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +2149,7 @@ func (x *ForkConversationResponse) String() string {
 func (*ForkConversationResponse) ProtoMessage() {}
 
 func (x *ForkConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[22]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +2162,7 @@ func (x *ForkConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkConversationResponse.ProtoReflect.Descriptor instead.
 func (*ForkConversationResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{22}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ForkConversationResponse) GetConversation() *Conversation {
@@ -1702,7 +2177,7 @@ type WatchConversationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The conversation: 1 to 512 bytes of any text.
 	ConversationId string `protobuf:"bytes,1,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
-	// Go on from this state. Unset: start with a snapshot.
+	// Go on from this etag. Unset: start with a snapshot.
 	AfterEtag *string `protobuf:"bytes,2,opt,name=after_etag,json=afterEtag,proto3,oneof" json:"after_etag,omitempty"`
 	// A snapshot holds only this many of the newest messages. Unset: all.
 	Tail          *int32 `protobuf:"varint,3,opt,name=tail,proto3,oneof" json:"tail,omitempty"`
@@ -1712,7 +2187,7 @@ type WatchConversationRequest struct {
 
 func (x *WatchConversationRequest) Reset() {
 	*x = WatchConversationRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[23]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +2199,7 @@ func (x *WatchConversationRequest) String() string {
 func (*WatchConversationRequest) ProtoMessage() {}
 
 func (x *WatchConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[23]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +2212,7 @@ func (x *WatchConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchConversationRequest.ProtoReflect.Descriptor instead.
 func (*WatchConversationRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{23}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WatchConversationRequest) GetConversationId() string {
@@ -1764,7 +2239,7 @@ func (x *WatchConversationRequest) GetTail() int32 {
 // One event of WatchConversation.
 type WatchConversationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conversation's state. Its etag, as `after_etag`, resumes right after this event.
+	// The conversation's details. Its etag, as `after_etag`, resumes right after this event.
 	Conversation *Conversation `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// Drop the copy first. It follows a rewrite, a deletion, an expiry or an unknown etag.
 	IsSnapshot bool `protobuf:"varint,2,opt,name=is_snapshot,json=isSnapshot,proto3" json:"is_snapshot,omitempty"`
@@ -1782,7 +2257,7 @@ type WatchConversationResponse struct {
 
 func (x *WatchConversationResponse) Reset() {
 	*x = WatchConversationResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[24]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2269,7 @@ func (x *WatchConversationResponse) String() string {
 func (*WatchConversationResponse) ProtoMessage() {}
 
 func (x *WatchConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[24]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2282,7 @@ func (x *WatchConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchConversationResponse.ProtoReflect.Descriptor instead.
 func (*WatchConversationResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{24}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WatchConversationResponse) GetConversation() *Conversation {
@@ -1867,7 +2342,7 @@ type ListConversationsRequest struct {
 
 func (x *ListConversationsRequest) Reset() {
 	*x = ListConversationsRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[25]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1879,7 +2354,7 @@ func (x *ListConversationsRequest) String() string {
 func (*ListConversationsRequest) ProtoMessage() {}
 
 func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[25]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1892,7 +2367,7 @@ func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsRequest.ProtoReflect.Descriptor instead.
 func (*ListConversationsRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{25}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListConversationsRequest) GetOwner() string {
@@ -1929,7 +2404,7 @@ type ListConversationsResponse struct {
 
 func (x *ListConversationsResponse) Reset() {
 	*x = ListConversationsResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[26]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2416,7 @@ func (x *ListConversationsResponse) String() string {
 func (*ListConversationsResponse) ProtoMessage() {}
 
 func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[26]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2429,7 @@ func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsResponse.ProtoReflect.Descriptor instead.
 func (*ListConversationsResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{26}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListConversationsResponse) GetConversations() []*Conversation {
@@ -1996,7 +2471,7 @@ type SearchMessagesRequest struct {
 
 func (x *SearchMessagesRequest) Reset() {
 	*x = SearchMessagesRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[27]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2483,7 @@ func (x *SearchMessagesRequest) String() string {
 func (*SearchMessagesRequest) ProtoMessage() {}
 
 func (x *SearchMessagesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[27]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2496,7 @@ func (x *SearchMessagesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchMessagesRequest.ProtoReflect.Descriptor instead.
 func (*SearchMessagesRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{27}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SearchMessagesRequest) GetQuery() string {
@@ -2093,7 +2568,7 @@ type SearchMessagesResponse struct {
 
 func (x *SearchMessagesResponse) Reset() {
 	*x = SearchMessagesResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[28]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2105,7 +2580,7 @@ func (x *SearchMessagesResponse) String() string {
 func (*SearchMessagesResponse) ProtoMessage() {}
 
 func (x *SearchMessagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[28]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2118,7 +2593,7 @@ func (x *SearchMessagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchMessagesResponse.ProtoReflect.Descriptor instead.
 func (*SearchMessagesResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{28}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SearchMessagesResponse) GetHits() []*SearchHit {
@@ -2150,7 +2625,7 @@ type SearchHit struct {
 
 func (x *SearchHit) Reset() {
 	*x = SearchHit{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[29]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2162,7 +2637,7 @@ func (x *SearchHit) String() string {
 func (*SearchHit) ProtoMessage() {}
 
 func (x *SearchHit) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[29]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2175,7 +2650,7 @@ func (x *SearchHit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchHit.ProtoReflect.Descriptor instead.
 func (*SearchHit) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{29}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SearchHit) GetConversationId() string {
@@ -2210,7 +2685,7 @@ type ExportOwnerRequest struct {
 
 func (x *ExportOwnerRequest) Reset() {
 	*x = ExportOwnerRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[30]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2222,7 +2697,7 @@ func (x *ExportOwnerRequest) String() string {
 func (*ExportOwnerRequest) ProtoMessage() {}
 
 func (x *ExportOwnerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[30]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2235,7 +2710,7 @@ func (x *ExportOwnerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportOwnerRequest.ProtoReflect.Descriptor instead.
 func (*ExportOwnerRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{30}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ExportOwnerRequest) GetOwner() string {
@@ -2255,14 +2730,17 @@ type ExportOwnerResponse struct {
 	// The summary, in the conversation's first response.
 	Summary *Summary `protobuf:"bytes,3,opt,name=summary,proto3" json:"summary,omitempty"`
 	// The next messages of the log, oldest first.
-	Messages      []*ChatMessage `protobuf:"bytes,4,rep,name=messages,proto3" json:"messages,omitempty"`
+	Messages []*ChatMessage `protobuf:"bytes,4,rep,name=messages,proto3" json:"messages,omitempty"`
+	// The next entries of its state, which follow the last message. An end user gets them only from a
+	// server with `--jwt-state`.
+	State         []*StateEntry `protobuf:"bytes,5,rep,name=state,proto3" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExportOwnerResponse) Reset() {
 	*x = ExportOwnerResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[31]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2274,7 +2752,7 @@ func (x *ExportOwnerResponse) String() string {
 func (*ExportOwnerResponse) ProtoMessage() {}
 
 func (x *ExportOwnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[31]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2287,7 +2765,7 @@ func (x *ExportOwnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportOwnerResponse.ProtoReflect.Descriptor instead.
 func (*ExportOwnerResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{31}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ExportOwnerResponse) GetConversation() *Conversation {
@@ -2318,6 +2796,13 @@ func (x *ExportOwnerResponse) GetMessages() []*ChatMessage {
 	return nil
 }
 
+func (x *ExportOwnerResponse) GetState() []*StateEntry {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
 // The request of EraseOwner.
 type EraseOwnerRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2329,7 +2814,7 @@ type EraseOwnerRequest struct {
 
 func (x *EraseOwnerRequest) Reset() {
 	*x = EraseOwnerRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[32]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2341,7 +2826,7 @@ func (x *EraseOwnerRequest) String() string {
 func (*EraseOwnerRequest) ProtoMessage() {}
 
 func (x *EraseOwnerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[32]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2354,7 +2839,7 @@ func (x *EraseOwnerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseOwnerRequest.ProtoReflect.Descriptor instead.
 func (*EraseOwnerRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{32}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *EraseOwnerRequest) GetOwner() string {
@@ -2375,7 +2860,7 @@ type EraseOwnerResponse struct {
 
 func (x *EraseOwnerResponse) Reset() {
 	*x = EraseOwnerResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[33]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2387,7 +2872,7 @@ func (x *EraseOwnerResponse) String() string {
 func (*EraseOwnerResponse) ProtoMessage() {}
 
 func (x *EraseOwnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[33]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2400,7 +2885,7 @@ func (x *EraseOwnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseOwnerResponse.ProtoReflect.Descriptor instead.
 func (*EraseOwnerResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{33}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *EraseOwnerResponse) GetConversationCount() int64 {
@@ -2419,7 +2904,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[34]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2431,7 +2916,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[34]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2444,7 +2929,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{34}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{40}
 }
 
 // The response of GetServerInfo.
@@ -2467,7 +2952,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[35]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2479,7 +2964,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memorystore_v1_memory_store_proto_msgTypes[35]
+	mi := &file_memorystore_v1_memory_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2492,7 +2977,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{35}
+	return file_memorystore_v1_memory_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -2534,7 +3019,7 @@ var File_memorystore_v1_memory_store_proto protoreflect.FileDescriptor
 
 const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\n" +
-	"!memorystore/v1/memory_store.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\x1a\x1bmemorystore/v1/window.proto\"\xe1\x03\n" +
+	"!memorystore/v1/memory_store.proto\x12\x0ememorystore.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!memorystore/v1/conversation.proto\x1a\x1cmemorystore/v1/message.proto\x1a\x1amemorystore/v1/state.proto\x1a\x1bmemorystore/v1/window.proto\"\xa3\x04\n" +
 	"\x15AppendMessagesRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2546,15 +3031,18 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\n" +
 	"must_exist\x18\a \x01(\bR\tmustExist\x12I\n" +
 	"\x0ewindow_options\x18\b \x01(\v2\x1d.memorystore.v1.WindowOptionsH\x02R\rwindowOptions\x88\x01\x01\x120\n" +
-	"\x14keep_system_messages\x18\t \x01(\bR\x12keepSystemMessagesB\x10\n" +
+	"\x14keep_system_messages\x18\t \x01(\bR\x12keepSystemMessages\x12@\n" +
+	"\rstate_changes\x18\n" +
+	" \x03(\v2\x1b.memorystore.v1.StateChangeR\fstateChangesB\x10\n" +
 	"\x0e_expected_etagB\v\n" +
 	"\t_settingsB\x11\n" +
-	"\x0f_window_options\"\xdb\x01\n" +
+	"\x0f_window_options\"\x82\x02\n" +
 	"\x16AppendMessagesResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12\x1c\n" +
 	"\tsequences\x18\x02 \x03(\x03R\tsequences\x125\n" +
 	"\x06window\x18\x03 \x01(\v2\x1d.memorystore.v1.ContextWindowR\x06window\x12*\n" +
-	"\x05notes\x18\x04 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\"\x99\x01\n" +
+	"\x05notes\x18\x04 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\x12%\n" +
+	"\x0estate_versions\x18\x05 \x03(\tR\rstateVersions\"\x99\x01\n" +
 	"\x10GetWindowRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12I\n" +
 	"\x0ewindow_options\x18\x02 \x01(\v2\x1d.memorystore.v1.WindowOptionsH\x00R\rwindowOptions\x88\x01\x01B\x11\n" +
@@ -2587,7 +3075,7 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\x0e_expected_etag\"\x85\x01\n" +
 	"\x15UpdateMessageResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12*\n" +
-	"\x05notes\x18\x02 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\"\xdc\x02\n" +
+	"\x05notes\x18\x02 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\"\x9e\x03\n" +
 	"\x16ReplaceMessagesRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2596,13 +3084,15 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x03(\v2\x1b.memorystore.v1.ChatMessageR\bmessages\x12\x14\n" +
 	"\x05owner\x18\x05 \x01(\tR\x05owner\x12*\n" +
 	"\x0eafter_sequence\x18\x06 \x01(\x03H\x01R\rafterSequence\x88\x01\x01\x120\n" +
-	"\x14keep_system_messages\x18\a \x01(\bR\x12keepSystemMessagesB\x10\n" +
+	"\x14keep_system_messages\x18\a \x01(\bR\x12keepSystemMessages\x12@\n" +
+	"\rstate_changes\x18\b \x03(\v2\x1b.memorystore.v1.StateChangeR\fstateChangesB\x10\n" +
 	"\x0e_expected_etagB\x11\n" +
-	"\x0f_after_sequence\"\xa5\x01\n" +
+	"\x0f_after_sequence\"\xcc\x01\n" +
 	"\x17ReplaceMessagesResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12\x1c\n" +
 	"\tsequences\x18\x02 \x03(\x03R\tsequences\x12*\n" +
-	"\x05notes\x18\x03 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\"\xf0\x02\n" +
+	"\x05notes\x18\x03 \x03(\v2\x14.memorystore.v1.NoteR\x05notes\x12%\n" +
+	"\x0estate_versions\x18\x04 \x03(\tR\rstateVersions\"\xf0\x02\n" +
 	"\x15RemoveMessagesRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2629,7 +3119,42 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\x10through_sequence\x18\x04 \x01(\x03R\x0fthroughSequence\x12\x1b\n" +
 	"\tbase_etag\x18\x05 \x01(\tR\bbaseEtag\"W\n" +
 	"\x13SaveSummaryResponse\x12@\n" +
-	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\"A\n" +
+	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\"\x84\x02\n" +
+	"\x12UpdateStateRequest\x12'\n" +
+	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12(\n" +
+	"\rexpected_etag\x18\x03 \x01(\tH\x00R\fexpectedEtag\x88\x01\x01\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x1d\n" +
+	"\n" +
+	"must_exist\x18\x05 \x01(\bR\tmustExist\x125\n" +
+	"\achanges\x18\x06 \x03(\v2\x1b.memorystore.v1.StateChangeR\achangesB\x10\n" +
+	"\x0e_expected_etag\"s\n" +
+	"\x13UpdateStateResponse\x12@\n" +
+	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12\x1a\n" +
+	"\bversions\x18\x02 \x03(\tR\bversions\"N\n" +
+	"\x0fGetStateRequest\x12'\n" +
+	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\tR\x04keys\"\xb1\x01\n" +
+	"\x10GetStateResponse\x12@\n" +
+	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x124\n" +
+	"\aentries\x18\x02 \x03(\v2\x1a.memorystore.v1.StateEntryR\aentries\x12%\n" +
+	"\x0eremaining_keys\x18\x03 \x03(\tR\rremainingKeys\"\xe9\x01\n" +
+	"\x10ListStateRequest\x12'\n" +
+	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x1b\n" +
+	"\tafter_key\x18\x03 \x01(\tR\bafterKey\x12\x1e\n" +
+	"\n" +
+	"descending\x18\x04 \x01(\bR\n" +
+	"descending\x12\x1b\n" +
+	"\tkeys_only\x18\x05 \x01(\bR\bkeysOnly\x12\x1b\n" +
+	"\tpage_size\x18\x06 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\a \x01(\tR\tpageToken\"\xb3\x01\n" +
+	"\x11ListStateResponse\x12@\n" +
+	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x124\n" +
+	"\aentries\x18\x02 \x03(\v2\x1a.memorystore.v1.StateEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"A\n" +
 	"\x16GetConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\"[\n" +
 	"\x17GetConversationResponse\x12@\n" +
@@ -2659,13 +3184,15 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\rexpected_etag\x18\x03 \x01(\tH\x00R\fexpectedEtag\x88\x01\x01B\x10\n" +
 	"\x0e_expected_etag\"A\n" +
 	"\x1aDeleteConversationResponse\x12#\n" +
-	"\rremoved_count\x18\x01 \x01(\x03R\fremovedCount\"\xdc\x01\n" +
+	"\rremoved_count\x18\x01 \x01(\x03R\fremovedCount\"\xfb\x01\n" +
 	"\x17ForkConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x124\n" +
 	"\x16source_conversation_id\x18\x03 \x01(\tR\x14sourceConversationId\x12.\n" +
-	"\x10through_sequence\x18\x04 \x01(\x03H\x00R\x0fthroughSequence\x88\x01\x01B\x13\n" +
+	"\x10through_sequence\x18\x04 \x01(\x03H\x00R\x0fthroughSequence\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"with_state\x18\x05 \x01(\bR\twithStateB\x13\n" +
 	"\x11_through_sequence\"\\\n" +
 	"\x18ForkConversationResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\"\x98\x01\n" +
@@ -2713,12 +3240,13 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\v2\x1b.memorystore.v1.ChatMessageR\amessage\x12\x18\n" +
 	"\asnippet\x18\x03 \x01(\tR\asnippet\"*\n" +
 	"\x12ExportOwnerRequest\x12\x14\n" +
-	"\x05owner\x18\x01 \x01(\tR\x05owner\"\x87\x02\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\"\xb9\x02\n" +
 	"\x13ExportOwnerResponse\x12@\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1c.memorystore.v1.ConversationR\fconversation\x12B\n" +
 	"\x0esystem_message\x18\x02 \x01(\v2\x1b.memorystore.v1.ChatMessageR\rsystemMessage\x121\n" +
 	"\asummary\x18\x03 \x01(\v2\x17.memorystore.v1.SummaryR\asummary\x127\n" +
-	"\bmessages\x18\x04 \x03(\v2\x1b.memorystore.v1.ChatMessageR\bmessages\")\n" +
+	"\bmessages\x18\x04 \x03(\v2\x1b.memorystore.v1.ChatMessageR\bmessages\x120\n" +
+	"\x05state\x18\x05 \x03(\v2\x1a.memorystore.v1.StateEntryR\x05state\")\n" +
 	"\x11EraseOwnerRequest\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\"C\n" +
 	"\x12EraseOwnerResponse\x12-\n" +
@@ -2729,7 +3257,7 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x16\n" +
 	"\x06tenant\x18\x03 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05owner\x18\x04 \x01(\tR\x05owner\x12'\n" +
-	"\x0fallowed_methods\x18\x05 \x03(\tR\x0eallowedMethods2\xa7\r\n" +
+	"\x0fallowed_methods\x18\x05 \x03(\tR\x0eallowedMethods2\xaa\x0f\n" +
 	"\vMemoryStore\x12_\n" +
 	"\x0eAppendMessages\x12%.memorystore.v1.AppendMessagesRequest\x1a&.memorystore.v1.AppendMessagesResponse\x12U\n" +
 	"\tGetWindow\x12 .memorystore.v1.GetWindowRequest\x1a!.memorystore.v1.GetWindowResponse\"\x03\x90\x02\x01\x12^\n" +
@@ -2737,7 +3265,10 @@ const file_memorystore_v1_memory_store_proto_rawDesc = "" +
 	"\rUpdateMessage\x12$.memorystore.v1.UpdateMessageRequest\x1a%.memorystore.v1.UpdateMessageResponse\x12b\n" +
 	"\x0fReplaceMessages\x12&.memorystore.v1.ReplaceMessagesRequest\x1a'.memorystore.v1.ReplaceMessagesResponse\x12_\n" +
 	"\x0eRemoveMessages\x12%.memorystore.v1.RemoveMessagesRequest\x1a&.memorystore.v1.RemoveMessagesResponse\x12V\n" +
-	"\vSaveSummary\x12\".memorystore.v1.SaveSummaryRequest\x1a#.memorystore.v1.SaveSummaryResponse\x12g\n" +
+	"\vSaveSummary\x12\".memorystore.v1.SaveSummaryRequest\x1a#.memorystore.v1.SaveSummaryResponse\x12V\n" +
+	"\vUpdateState\x12\".memorystore.v1.UpdateStateRequest\x1a#.memorystore.v1.UpdateStateResponse\x12R\n" +
+	"\bGetState\x12\x1f.memorystore.v1.GetStateRequest\x1a .memorystore.v1.GetStateResponse\"\x03\x90\x02\x01\x12U\n" +
+	"\tListState\x12 .memorystore.v1.ListStateRequest\x1a!.memorystore.v1.ListStateResponse\"\x03\x90\x02\x01\x12g\n" +
 	"\x0fGetConversation\x12&.memorystore.v1.GetConversationRequest\x1a'.memorystore.v1.GetConversationResponse\"\x03\x90\x02\x01\x12k\n" +
 	"\x12UpdateConversation\x12).memorystore.v1.UpdateConversationRequest\x1a*.memorystore.v1.UpdateConversationResponse\x12k\n" +
 	"\x12DeleteConversation\x12).memorystore.v1.DeleteConversationRequest\x1a*.memorystore.v1.DeleteConversationResponse\x12e\n" +
@@ -2763,7 +3294,7 @@ func file_memorystore_v1_memory_store_proto_rawDescGZIP() []byte {
 	return file_memorystore_v1_memory_store_proto_rawDescData
 }
 
-var file_memorystore_v1_memory_store_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_memorystore_v1_memory_store_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_memorystore_v1_memory_store_proto_goTypes = []any{
 	(*AppendMessagesRequest)(nil),      // 0: memorystore.v1.AppendMessagesRequest
 	(*AppendMessagesResponse)(nil),     // 1: memorystore.v1.AppendMessagesResponse
@@ -2780,119 +3311,142 @@ var file_memorystore_v1_memory_store_proto_goTypes = []any{
 	(*RemoveMessagesResponse)(nil),     // 12: memorystore.v1.RemoveMessagesResponse
 	(*SaveSummaryRequest)(nil),         // 13: memorystore.v1.SaveSummaryRequest
 	(*SaveSummaryResponse)(nil),        // 14: memorystore.v1.SaveSummaryResponse
-	(*GetConversationRequest)(nil),     // 15: memorystore.v1.GetConversationRequest
-	(*GetConversationResponse)(nil),    // 16: memorystore.v1.GetConversationResponse
-	(*UpdateConversationRequest)(nil),  // 17: memorystore.v1.UpdateConversationRequest
-	(*UpdateConversationResponse)(nil), // 18: memorystore.v1.UpdateConversationResponse
-	(*DeleteConversationRequest)(nil),  // 19: memorystore.v1.DeleteConversationRequest
-	(*DeleteConversationResponse)(nil), // 20: memorystore.v1.DeleteConversationResponse
-	(*ForkConversationRequest)(nil),    // 21: memorystore.v1.ForkConversationRequest
-	(*ForkConversationResponse)(nil),   // 22: memorystore.v1.ForkConversationResponse
-	(*WatchConversationRequest)(nil),   // 23: memorystore.v1.WatchConversationRequest
-	(*WatchConversationResponse)(nil),  // 24: memorystore.v1.WatchConversationResponse
-	(*ListConversationsRequest)(nil),   // 25: memorystore.v1.ListConversationsRequest
-	(*ListConversationsResponse)(nil),  // 26: memorystore.v1.ListConversationsResponse
-	(*SearchMessagesRequest)(nil),      // 27: memorystore.v1.SearchMessagesRequest
-	(*SearchMessagesResponse)(nil),     // 28: memorystore.v1.SearchMessagesResponse
-	(*SearchHit)(nil),                  // 29: memorystore.v1.SearchHit
-	(*ExportOwnerRequest)(nil),         // 30: memorystore.v1.ExportOwnerRequest
-	(*ExportOwnerResponse)(nil),        // 31: memorystore.v1.ExportOwnerResponse
-	(*EraseOwnerRequest)(nil),          // 32: memorystore.v1.EraseOwnerRequest
-	(*EraseOwnerResponse)(nil),         // 33: memorystore.v1.EraseOwnerResponse
-	(*GetServerInfoRequest)(nil),       // 34: memorystore.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil),      // 35: memorystore.v1.GetServerInfoResponse
-	nil,                                // 36: memorystore.v1.UpdateConversationRequest.SetMetadataEntry
-	(*ChatMessage)(nil),                // 37: memorystore.v1.ChatMessage
-	(*Settings)(nil),                   // 38: memorystore.v1.Settings
-	(*WindowOptions)(nil),              // 39: memorystore.v1.WindowOptions
-	(*Conversation)(nil),               // 40: memorystore.v1.Conversation
-	(*ContextWindow)(nil),              // 41: memorystore.v1.ContextWindow
-	(*Note)(nil),                       // 42: memorystore.v1.Note
-	(*Summary)(nil),                    // 43: memorystore.v1.Summary
-	(Role)(0),                          // 44: memorystore.v1.Role
-	(*timestamppb.Timestamp)(nil),      // 45: google.protobuf.Timestamp
+	(*UpdateStateRequest)(nil),         // 15: memorystore.v1.UpdateStateRequest
+	(*UpdateStateResponse)(nil),        // 16: memorystore.v1.UpdateStateResponse
+	(*GetStateRequest)(nil),            // 17: memorystore.v1.GetStateRequest
+	(*GetStateResponse)(nil),           // 18: memorystore.v1.GetStateResponse
+	(*ListStateRequest)(nil),           // 19: memorystore.v1.ListStateRequest
+	(*ListStateResponse)(nil),          // 20: memorystore.v1.ListStateResponse
+	(*GetConversationRequest)(nil),     // 21: memorystore.v1.GetConversationRequest
+	(*GetConversationResponse)(nil),    // 22: memorystore.v1.GetConversationResponse
+	(*UpdateConversationRequest)(nil),  // 23: memorystore.v1.UpdateConversationRequest
+	(*UpdateConversationResponse)(nil), // 24: memorystore.v1.UpdateConversationResponse
+	(*DeleteConversationRequest)(nil),  // 25: memorystore.v1.DeleteConversationRequest
+	(*DeleteConversationResponse)(nil), // 26: memorystore.v1.DeleteConversationResponse
+	(*ForkConversationRequest)(nil),    // 27: memorystore.v1.ForkConversationRequest
+	(*ForkConversationResponse)(nil),   // 28: memorystore.v1.ForkConversationResponse
+	(*WatchConversationRequest)(nil),   // 29: memorystore.v1.WatchConversationRequest
+	(*WatchConversationResponse)(nil),  // 30: memorystore.v1.WatchConversationResponse
+	(*ListConversationsRequest)(nil),   // 31: memorystore.v1.ListConversationsRequest
+	(*ListConversationsResponse)(nil),  // 32: memorystore.v1.ListConversationsResponse
+	(*SearchMessagesRequest)(nil),      // 33: memorystore.v1.SearchMessagesRequest
+	(*SearchMessagesResponse)(nil),     // 34: memorystore.v1.SearchMessagesResponse
+	(*SearchHit)(nil),                  // 35: memorystore.v1.SearchHit
+	(*ExportOwnerRequest)(nil),         // 36: memorystore.v1.ExportOwnerRequest
+	(*ExportOwnerResponse)(nil),        // 37: memorystore.v1.ExportOwnerResponse
+	(*EraseOwnerRequest)(nil),          // 38: memorystore.v1.EraseOwnerRequest
+	(*EraseOwnerResponse)(nil),         // 39: memorystore.v1.EraseOwnerResponse
+	(*GetServerInfoRequest)(nil),       // 40: memorystore.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),      // 41: memorystore.v1.GetServerInfoResponse
+	nil,                                // 42: memorystore.v1.UpdateConversationRequest.SetMetadataEntry
+	(*ChatMessage)(nil),                // 43: memorystore.v1.ChatMessage
+	(*Settings)(nil),                   // 44: memorystore.v1.Settings
+	(*WindowOptions)(nil),              // 45: memorystore.v1.WindowOptions
+	(*StateChange)(nil),                // 46: memorystore.v1.StateChange
+	(*Conversation)(nil),               // 47: memorystore.v1.Conversation
+	(*ContextWindow)(nil),              // 48: memorystore.v1.ContextWindow
+	(*Note)(nil),                       // 49: memorystore.v1.Note
+	(*Summary)(nil),                    // 50: memorystore.v1.Summary
+	(*StateEntry)(nil),                 // 51: memorystore.v1.StateEntry
+	(Role)(0),                          // 52: memorystore.v1.Role
+	(*timestamppb.Timestamp)(nil),      // 53: google.protobuf.Timestamp
 }
 var file_memorystore_v1_memory_store_proto_depIdxs = []int32{
-	37, // 0: memorystore.v1.AppendMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
-	38, // 1: memorystore.v1.AppendMessagesRequest.settings:type_name -> memorystore.v1.Settings
-	39, // 2: memorystore.v1.AppendMessagesRequest.window_options:type_name -> memorystore.v1.WindowOptions
-	40, // 3: memorystore.v1.AppendMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	41, // 4: memorystore.v1.AppendMessagesResponse.window:type_name -> memorystore.v1.ContextWindow
-	42, // 5: memorystore.v1.AppendMessagesResponse.notes:type_name -> memorystore.v1.Note
-	39, // 6: memorystore.v1.GetWindowRequest.window_options:type_name -> memorystore.v1.WindowOptions
-	40, // 7: memorystore.v1.GetWindowResponse.conversation:type_name -> memorystore.v1.Conversation
-	41, // 8: memorystore.v1.GetWindowResponse.window:type_name -> memorystore.v1.ContextWindow
-	40, // 9: memorystore.v1.ListMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	37, // 10: memorystore.v1.ListMessagesResponse.system_message:type_name -> memorystore.v1.ChatMessage
-	43, // 11: memorystore.v1.ListMessagesResponse.summary:type_name -> memorystore.v1.Summary
-	37, // 12: memorystore.v1.ListMessagesResponse.messages:type_name -> memorystore.v1.ChatMessage
-	37, // 13: memorystore.v1.UpdateMessageRequest.message:type_name -> memorystore.v1.ChatMessage
-	40, // 14: memorystore.v1.UpdateMessageResponse.conversation:type_name -> memorystore.v1.Conversation
-	42, // 15: memorystore.v1.UpdateMessageResponse.notes:type_name -> memorystore.v1.Note
-	37, // 16: memorystore.v1.ReplaceMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
-	40, // 17: memorystore.v1.ReplaceMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	42, // 18: memorystore.v1.ReplaceMessagesResponse.notes:type_name -> memorystore.v1.Note
-	11, // 19: memorystore.v1.RemoveMessagesRequest.sequences:type_name -> memorystore.v1.SequenceList
-	40, // 20: memorystore.v1.RemoveMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
-	40, // 21: memorystore.v1.SaveSummaryResponse.conversation:type_name -> memorystore.v1.Conversation
-	40, // 22: memorystore.v1.GetConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	36, // 23: memorystore.v1.UpdateConversationRequest.set_metadata:type_name -> memorystore.v1.UpdateConversationRequest.SetMetadataEntry
-	38, // 24: memorystore.v1.UpdateConversationRequest.settings:type_name -> memorystore.v1.Settings
-	40, // 25: memorystore.v1.UpdateConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	40, // 26: memorystore.v1.ForkConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	40, // 27: memorystore.v1.WatchConversationResponse.conversation:type_name -> memorystore.v1.Conversation
-	37, // 28: memorystore.v1.WatchConversationResponse.system_message:type_name -> memorystore.v1.ChatMessage
-	43, // 29: memorystore.v1.WatchConversationResponse.summary:type_name -> memorystore.v1.Summary
-	37, // 30: memorystore.v1.WatchConversationResponse.messages:type_name -> memorystore.v1.ChatMessage
-	40, // 31: memorystore.v1.ListConversationsResponse.conversations:type_name -> memorystore.v1.Conversation
-	44, // 32: memorystore.v1.SearchMessagesRequest.roles:type_name -> memorystore.v1.Role
-	45, // 33: memorystore.v1.SearchMessagesRequest.start_time:type_name -> google.protobuf.Timestamp
-	45, // 34: memorystore.v1.SearchMessagesRequest.end_time:type_name -> google.protobuf.Timestamp
-	29, // 35: memorystore.v1.SearchMessagesResponse.hits:type_name -> memorystore.v1.SearchHit
-	37, // 36: memorystore.v1.SearchHit.message:type_name -> memorystore.v1.ChatMessage
-	40, // 37: memorystore.v1.ExportOwnerResponse.conversation:type_name -> memorystore.v1.Conversation
-	37, // 38: memorystore.v1.ExportOwnerResponse.system_message:type_name -> memorystore.v1.ChatMessage
-	43, // 39: memorystore.v1.ExportOwnerResponse.summary:type_name -> memorystore.v1.Summary
-	37, // 40: memorystore.v1.ExportOwnerResponse.messages:type_name -> memorystore.v1.ChatMessage
-	0,  // 41: memorystore.v1.MemoryStore.AppendMessages:input_type -> memorystore.v1.AppendMessagesRequest
-	2,  // 42: memorystore.v1.MemoryStore.GetWindow:input_type -> memorystore.v1.GetWindowRequest
-	4,  // 43: memorystore.v1.MemoryStore.ListMessages:input_type -> memorystore.v1.ListMessagesRequest
-	6,  // 44: memorystore.v1.MemoryStore.UpdateMessage:input_type -> memorystore.v1.UpdateMessageRequest
-	8,  // 45: memorystore.v1.MemoryStore.ReplaceMessages:input_type -> memorystore.v1.ReplaceMessagesRequest
-	10, // 46: memorystore.v1.MemoryStore.RemoveMessages:input_type -> memorystore.v1.RemoveMessagesRequest
-	13, // 47: memorystore.v1.MemoryStore.SaveSummary:input_type -> memorystore.v1.SaveSummaryRequest
-	15, // 48: memorystore.v1.MemoryStore.GetConversation:input_type -> memorystore.v1.GetConversationRequest
-	17, // 49: memorystore.v1.MemoryStore.UpdateConversation:input_type -> memorystore.v1.UpdateConversationRequest
-	19, // 50: memorystore.v1.MemoryStore.DeleteConversation:input_type -> memorystore.v1.DeleteConversationRequest
-	21, // 51: memorystore.v1.MemoryStore.ForkConversation:input_type -> memorystore.v1.ForkConversationRequest
-	23, // 52: memorystore.v1.MemoryStore.WatchConversation:input_type -> memorystore.v1.WatchConversationRequest
-	25, // 53: memorystore.v1.MemoryStore.ListConversations:input_type -> memorystore.v1.ListConversationsRequest
-	27, // 54: memorystore.v1.MemoryStore.SearchMessages:input_type -> memorystore.v1.SearchMessagesRequest
-	30, // 55: memorystore.v1.MemoryStore.ExportOwner:input_type -> memorystore.v1.ExportOwnerRequest
-	32, // 56: memorystore.v1.MemoryStore.EraseOwner:input_type -> memorystore.v1.EraseOwnerRequest
-	34, // 57: memorystore.v1.MemoryStore.GetServerInfo:input_type -> memorystore.v1.GetServerInfoRequest
-	1,  // 58: memorystore.v1.MemoryStore.AppendMessages:output_type -> memorystore.v1.AppendMessagesResponse
-	3,  // 59: memorystore.v1.MemoryStore.GetWindow:output_type -> memorystore.v1.GetWindowResponse
-	5,  // 60: memorystore.v1.MemoryStore.ListMessages:output_type -> memorystore.v1.ListMessagesResponse
-	7,  // 61: memorystore.v1.MemoryStore.UpdateMessage:output_type -> memorystore.v1.UpdateMessageResponse
-	9,  // 62: memorystore.v1.MemoryStore.ReplaceMessages:output_type -> memorystore.v1.ReplaceMessagesResponse
-	12, // 63: memorystore.v1.MemoryStore.RemoveMessages:output_type -> memorystore.v1.RemoveMessagesResponse
-	14, // 64: memorystore.v1.MemoryStore.SaveSummary:output_type -> memorystore.v1.SaveSummaryResponse
-	16, // 65: memorystore.v1.MemoryStore.GetConversation:output_type -> memorystore.v1.GetConversationResponse
-	18, // 66: memorystore.v1.MemoryStore.UpdateConversation:output_type -> memorystore.v1.UpdateConversationResponse
-	20, // 67: memorystore.v1.MemoryStore.DeleteConversation:output_type -> memorystore.v1.DeleteConversationResponse
-	22, // 68: memorystore.v1.MemoryStore.ForkConversation:output_type -> memorystore.v1.ForkConversationResponse
-	24, // 69: memorystore.v1.MemoryStore.WatchConversation:output_type -> memorystore.v1.WatchConversationResponse
-	26, // 70: memorystore.v1.MemoryStore.ListConversations:output_type -> memorystore.v1.ListConversationsResponse
-	28, // 71: memorystore.v1.MemoryStore.SearchMessages:output_type -> memorystore.v1.SearchMessagesResponse
-	31, // 72: memorystore.v1.MemoryStore.ExportOwner:output_type -> memorystore.v1.ExportOwnerResponse
-	33, // 73: memorystore.v1.MemoryStore.EraseOwner:output_type -> memorystore.v1.EraseOwnerResponse
-	35, // 74: memorystore.v1.MemoryStore.GetServerInfo:output_type -> memorystore.v1.GetServerInfoResponse
-	58, // [58:75] is the sub-list for method output_type
-	41, // [41:58] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	43, // 0: memorystore.v1.AppendMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
+	44, // 1: memorystore.v1.AppendMessagesRequest.settings:type_name -> memorystore.v1.Settings
+	45, // 2: memorystore.v1.AppendMessagesRequest.window_options:type_name -> memorystore.v1.WindowOptions
+	46, // 3: memorystore.v1.AppendMessagesRequest.state_changes:type_name -> memorystore.v1.StateChange
+	47, // 4: memorystore.v1.AppendMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	48, // 5: memorystore.v1.AppendMessagesResponse.window:type_name -> memorystore.v1.ContextWindow
+	49, // 6: memorystore.v1.AppendMessagesResponse.notes:type_name -> memorystore.v1.Note
+	45, // 7: memorystore.v1.GetWindowRequest.window_options:type_name -> memorystore.v1.WindowOptions
+	47, // 8: memorystore.v1.GetWindowResponse.conversation:type_name -> memorystore.v1.Conversation
+	48, // 9: memorystore.v1.GetWindowResponse.window:type_name -> memorystore.v1.ContextWindow
+	47, // 10: memorystore.v1.ListMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	43, // 11: memorystore.v1.ListMessagesResponse.system_message:type_name -> memorystore.v1.ChatMessage
+	50, // 12: memorystore.v1.ListMessagesResponse.summary:type_name -> memorystore.v1.Summary
+	43, // 13: memorystore.v1.ListMessagesResponse.messages:type_name -> memorystore.v1.ChatMessage
+	43, // 14: memorystore.v1.UpdateMessageRequest.message:type_name -> memorystore.v1.ChatMessage
+	47, // 15: memorystore.v1.UpdateMessageResponse.conversation:type_name -> memorystore.v1.Conversation
+	49, // 16: memorystore.v1.UpdateMessageResponse.notes:type_name -> memorystore.v1.Note
+	43, // 17: memorystore.v1.ReplaceMessagesRequest.messages:type_name -> memorystore.v1.ChatMessage
+	46, // 18: memorystore.v1.ReplaceMessagesRequest.state_changes:type_name -> memorystore.v1.StateChange
+	47, // 19: memorystore.v1.ReplaceMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	49, // 20: memorystore.v1.ReplaceMessagesResponse.notes:type_name -> memorystore.v1.Note
+	11, // 21: memorystore.v1.RemoveMessagesRequest.sequences:type_name -> memorystore.v1.SequenceList
+	47, // 22: memorystore.v1.RemoveMessagesResponse.conversation:type_name -> memorystore.v1.Conversation
+	47, // 23: memorystore.v1.SaveSummaryResponse.conversation:type_name -> memorystore.v1.Conversation
+	46, // 24: memorystore.v1.UpdateStateRequest.changes:type_name -> memorystore.v1.StateChange
+	47, // 25: memorystore.v1.UpdateStateResponse.conversation:type_name -> memorystore.v1.Conversation
+	47, // 26: memorystore.v1.GetStateResponse.conversation:type_name -> memorystore.v1.Conversation
+	51, // 27: memorystore.v1.GetStateResponse.entries:type_name -> memorystore.v1.StateEntry
+	47, // 28: memorystore.v1.ListStateResponse.conversation:type_name -> memorystore.v1.Conversation
+	51, // 29: memorystore.v1.ListStateResponse.entries:type_name -> memorystore.v1.StateEntry
+	47, // 30: memorystore.v1.GetConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	42, // 31: memorystore.v1.UpdateConversationRequest.set_metadata:type_name -> memorystore.v1.UpdateConversationRequest.SetMetadataEntry
+	44, // 32: memorystore.v1.UpdateConversationRequest.settings:type_name -> memorystore.v1.Settings
+	47, // 33: memorystore.v1.UpdateConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	47, // 34: memorystore.v1.ForkConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	47, // 35: memorystore.v1.WatchConversationResponse.conversation:type_name -> memorystore.v1.Conversation
+	43, // 36: memorystore.v1.WatchConversationResponse.system_message:type_name -> memorystore.v1.ChatMessage
+	50, // 37: memorystore.v1.WatchConversationResponse.summary:type_name -> memorystore.v1.Summary
+	43, // 38: memorystore.v1.WatchConversationResponse.messages:type_name -> memorystore.v1.ChatMessage
+	47, // 39: memorystore.v1.ListConversationsResponse.conversations:type_name -> memorystore.v1.Conversation
+	52, // 40: memorystore.v1.SearchMessagesRequest.roles:type_name -> memorystore.v1.Role
+	53, // 41: memorystore.v1.SearchMessagesRequest.start_time:type_name -> google.protobuf.Timestamp
+	53, // 42: memorystore.v1.SearchMessagesRequest.end_time:type_name -> google.protobuf.Timestamp
+	35, // 43: memorystore.v1.SearchMessagesResponse.hits:type_name -> memorystore.v1.SearchHit
+	43, // 44: memorystore.v1.SearchHit.message:type_name -> memorystore.v1.ChatMessage
+	47, // 45: memorystore.v1.ExportOwnerResponse.conversation:type_name -> memorystore.v1.Conversation
+	43, // 46: memorystore.v1.ExportOwnerResponse.system_message:type_name -> memorystore.v1.ChatMessage
+	50, // 47: memorystore.v1.ExportOwnerResponse.summary:type_name -> memorystore.v1.Summary
+	43, // 48: memorystore.v1.ExportOwnerResponse.messages:type_name -> memorystore.v1.ChatMessage
+	51, // 49: memorystore.v1.ExportOwnerResponse.state:type_name -> memorystore.v1.StateEntry
+	0,  // 50: memorystore.v1.MemoryStore.AppendMessages:input_type -> memorystore.v1.AppendMessagesRequest
+	2,  // 51: memorystore.v1.MemoryStore.GetWindow:input_type -> memorystore.v1.GetWindowRequest
+	4,  // 52: memorystore.v1.MemoryStore.ListMessages:input_type -> memorystore.v1.ListMessagesRequest
+	6,  // 53: memorystore.v1.MemoryStore.UpdateMessage:input_type -> memorystore.v1.UpdateMessageRequest
+	8,  // 54: memorystore.v1.MemoryStore.ReplaceMessages:input_type -> memorystore.v1.ReplaceMessagesRequest
+	10, // 55: memorystore.v1.MemoryStore.RemoveMessages:input_type -> memorystore.v1.RemoveMessagesRequest
+	13, // 56: memorystore.v1.MemoryStore.SaveSummary:input_type -> memorystore.v1.SaveSummaryRequest
+	15, // 57: memorystore.v1.MemoryStore.UpdateState:input_type -> memorystore.v1.UpdateStateRequest
+	17, // 58: memorystore.v1.MemoryStore.GetState:input_type -> memorystore.v1.GetStateRequest
+	19, // 59: memorystore.v1.MemoryStore.ListState:input_type -> memorystore.v1.ListStateRequest
+	21, // 60: memorystore.v1.MemoryStore.GetConversation:input_type -> memorystore.v1.GetConversationRequest
+	23, // 61: memorystore.v1.MemoryStore.UpdateConversation:input_type -> memorystore.v1.UpdateConversationRequest
+	25, // 62: memorystore.v1.MemoryStore.DeleteConversation:input_type -> memorystore.v1.DeleteConversationRequest
+	27, // 63: memorystore.v1.MemoryStore.ForkConversation:input_type -> memorystore.v1.ForkConversationRequest
+	29, // 64: memorystore.v1.MemoryStore.WatchConversation:input_type -> memorystore.v1.WatchConversationRequest
+	31, // 65: memorystore.v1.MemoryStore.ListConversations:input_type -> memorystore.v1.ListConversationsRequest
+	33, // 66: memorystore.v1.MemoryStore.SearchMessages:input_type -> memorystore.v1.SearchMessagesRequest
+	36, // 67: memorystore.v1.MemoryStore.ExportOwner:input_type -> memorystore.v1.ExportOwnerRequest
+	38, // 68: memorystore.v1.MemoryStore.EraseOwner:input_type -> memorystore.v1.EraseOwnerRequest
+	40, // 69: memorystore.v1.MemoryStore.GetServerInfo:input_type -> memorystore.v1.GetServerInfoRequest
+	1,  // 70: memorystore.v1.MemoryStore.AppendMessages:output_type -> memorystore.v1.AppendMessagesResponse
+	3,  // 71: memorystore.v1.MemoryStore.GetWindow:output_type -> memorystore.v1.GetWindowResponse
+	5,  // 72: memorystore.v1.MemoryStore.ListMessages:output_type -> memorystore.v1.ListMessagesResponse
+	7,  // 73: memorystore.v1.MemoryStore.UpdateMessage:output_type -> memorystore.v1.UpdateMessageResponse
+	9,  // 74: memorystore.v1.MemoryStore.ReplaceMessages:output_type -> memorystore.v1.ReplaceMessagesResponse
+	12, // 75: memorystore.v1.MemoryStore.RemoveMessages:output_type -> memorystore.v1.RemoveMessagesResponse
+	14, // 76: memorystore.v1.MemoryStore.SaveSummary:output_type -> memorystore.v1.SaveSummaryResponse
+	16, // 77: memorystore.v1.MemoryStore.UpdateState:output_type -> memorystore.v1.UpdateStateResponse
+	18, // 78: memorystore.v1.MemoryStore.GetState:output_type -> memorystore.v1.GetStateResponse
+	20, // 79: memorystore.v1.MemoryStore.ListState:output_type -> memorystore.v1.ListStateResponse
+	22, // 80: memorystore.v1.MemoryStore.GetConversation:output_type -> memorystore.v1.GetConversationResponse
+	24, // 81: memorystore.v1.MemoryStore.UpdateConversation:output_type -> memorystore.v1.UpdateConversationResponse
+	26, // 82: memorystore.v1.MemoryStore.DeleteConversation:output_type -> memorystore.v1.DeleteConversationResponse
+	28, // 83: memorystore.v1.MemoryStore.ForkConversation:output_type -> memorystore.v1.ForkConversationResponse
+	30, // 84: memorystore.v1.MemoryStore.WatchConversation:output_type -> memorystore.v1.WatchConversationResponse
+	32, // 85: memorystore.v1.MemoryStore.ListConversations:output_type -> memorystore.v1.ListConversationsResponse
+	34, // 86: memorystore.v1.MemoryStore.SearchMessages:output_type -> memorystore.v1.SearchMessagesResponse
+	37, // 87: memorystore.v1.MemoryStore.ExportOwner:output_type -> memorystore.v1.ExportOwnerResponse
+	39, // 88: memorystore.v1.MemoryStore.EraseOwner:output_type -> memorystore.v1.EraseOwnerResponse
+	41, // 89: memorystore.v1.MemoryStore.GetServerInfo:output_type -> memorystore.v1.GetServerInfoResponse
+	70, // [70:90] is the sub-list for method output_type
+	50, // [50:70] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_memorystore_v1_memory_store_proto_init() }
@@ -2902,6 +3456,7 @@ func file_memorystore_v1_memory_store_proto_init() {
 	}
 	file_memorystore_v1_conversation_proto_init()
 	file_memorystore_v1_message_proto_init()
+	file_memorystore_v1_state_proto_init()
 	file_memorystore_v1_window_proto_init()
 	file_memorystore_v1_memory_store_proto_msgTypes[0].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[2].OneofWrappers = []any{}
@@ -2915,18 +3470,19 @@ func file_memorystore_v1_memory_store_proto_init() {
 		(*RemoveMessagesRequest_SystemMessage)(nil),
 		(*RemoveMessagesRequest_Summary)(nil),
 	}
-	file_memorystore_v1_memory_store_proto_msgTypes[17].OneofWrappers = []any{}
-	file_memorystore_v1_memory_store_proto_msgTypes[19].OneofWrappers = []any{}
-	file_memorystore_v1_memory_store_proto_msgTypes[21].OneofWrappers = []any{}
+	file_memorystore_v1_memory_store_proto_msgTypes[15].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[23].OneofWrappers = []any{}
+	file_memorystore_v1_memory_store_proto_msgTypes[25].OneofWrappers = []any{}
 	file_memorystore_v1_memory_store_proto_msgTypes[27].OneofWrappers = []any{}
+	file_memorystore_v1_memory_store_proto_msgTypes[29].OneofWrappers = []any{}
+	file_memorystore_v1_memory_store_proto_msgTypes[33].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_memorystore_v1_memory_store_proto_rawDesc), len(file_memorystore_v1_memory_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

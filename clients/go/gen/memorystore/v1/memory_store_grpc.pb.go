@@ -26,6 +26,9 @@ const (
 	MemoryStore_ReplaceMessages_FullMethodName    = "/memorystore.v1.MemoryStore/ReplaceMessages"
 	MemoryStore_RemoveMessages_FullMethodName     = "/memorystore.v1.MemoryStore/RemoveMessages"
 	MemoryStore_SaveSummary_FullMethodName        = "/memorystore.v1.MemoryStore/SaveSummary"
+	MemoryStore_UpdateState_FullMethodName        = "/memorystore.v1.MemoryStore/UpdateState"
+	MemoryStore_GetState_FullMethodName           = "/memorystore.v1.MemoryStore/GetState"
+	MemoryStore_ListState_FullMethodName          = "/memorystore.v1.MemoryStore/ListState"
 	MemoryStore_GetConversation_FullMethodName    = "/memorystore.v1.MemoryStore/GetConversation"
 	MemoryStore_UpdateConversation_FullMethodName = "/memorystore.v1.MemoryStore/UpdateConversation"
 	MemoryStore_DeleteConversation_FullMethodName = "/memorystore.v1.MemoryStore/DeleteConversation"
@@ -46,13 +49,13 @@ const (
 //
 // Every write is atomic and is answered only once it is durable; a refused write changes nothing.
 // A write repeated with its `request_id` within an hour changes nothing and returns the first
-// call's sequences and counts, also after a restart or a deletion. A credential is sent as
+// call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
 // `authorization: Bearer ...` and decides the tenant.
 //
 // Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 //
 //	INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-//	ABORTED               ETAG_MISMATCH
+//	ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
 //	FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
 //	NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
 //	ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -60,6 +63,7 @@ const (
 //	PERMISSION_DENIED     NOT_ALLOWED
 //	RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
 //	DATA_LOSS             DATA_DAMAGED
+//	UNIMPLEMENTED         ENGINE_LACKS_FEATURE
 //	UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
 type MemoryStoreClient interface {
 	// Adds messages to the end of the log, creating the conversation if need be.
@@ -77,7 +81,16 @@ type MemoryStoreClient interface {
 	RemoveMessages(ctx context.Context, in *RemoveMessagesRequest, opts ...grpc.CallOption) (*RemoveMessagesResponse, error)
 	// Stores a summary that stands for the older log in windows. The log keeps its messages.
 	SaveSummary(ctx context.Context, in *SaveSummaryRequest, opts ...grpc.CallOption) (*SaveSummaryResponse, error)
-	// Returns a conversation's state, without messages.
+	// Changes a conversation's state, creating the conversation if there is something to store. Of
+	// many callers who remove a key with one `expected_version`, exactly one succeeds.
+	//
+	// State needs the server feature `state`. An end user's token reaches it only with `--jwt-state`.
+	UpdateState(ctx context.Context, in *UpdateStateRequest, opts ...grpc.CallOption) (*UpdateStateResponse, error)
+	// Returns entries of state by their keys, all as they were at one moment.
+	GetState(ctx context.Context, in *GetStateRequest, opts ...grpc.CallOption) (*GetStateResponse, error)
+	// Pages through entries of state, in the order of their keys.
+	ListState(ctx context.Context, in *ListStateRequest, opts ...grpc.CallOption) (*ListStateResponse, error)
+	// Returns a conversation's details, without messages.
 	GetConversation(ctx context.Context, in *GetConversationRequest, opts ...grpc.CallOption) (*GetConversationResponse, error)
 	// Changes owner, title, metadata or settings, creating the conversation if need be.
 	UpdateConversation(ctx context.Context, in *UpdateConversationRequest, opts ...grpc.CallOption) (*UpdateConversationResponse, error)
@@ -178,6 +191,36 @@ func (c *memoryStoreClient) SaveSummary(ctx context.Context, in *SaveSummaryRequ
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SaveSummaryResponse)
 	err := c.cc.Invoke(ctx, MemoryStore_SaveSummary_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *memoryStoreClient) UpdateState(ctx context.Context, in *UpdateStateRequest, opts ...grpc.CallOption) (*UpdateStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateStateResponse)
+	err := c.cc.Invoke(ctx, MemoryStore_UpdateState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *memoryStoreClient) GetState(ctx context.Context, in *GetStateRequest, opts ...grpc.CallOption) (*GetStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetStateResponse)
+	err := c.cc.Invoke(ctx, MemoryStore_GetState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *memoryStoreClient) ListState(ctx context.Context, in *ListStateRequest, opts ...grpc.CallOption) (*ListStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStateResponse)
+	err := c.cc.Invoke(ctx, MemoryStore_ListState_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -310,13 +353,13 @@ func (c *memoryStoreClient) GetServerInfo(ctx context.Context, in *GetServerInfo
 //
 // Every write is atomic and is answered only once it is durable; a refused write changes nothing.
 // A write repeated with its `request_id` within an hour changes nothing and returns the first
-// call's sequences and counts, also after a restart or a deletion. A credential is sent as
+// call's sequences, counts and versions, also after a restart or a deletion. A credential is sent as
 // `authorization: Bearer ...` and decides the tenant.
 //
 // Each error carries a `google.rpc.ErrorInfo` with the domain `memorystore` and one of these reasons:
 //
 //	INVALID_ARGUMENT      INVALID_FIELD, LIMIT_EXCEEDED, REQUEST_ID_REUSED
-//	ABORTED               ETAG_MISMATCH
+//	ABORTED               ETAG_MISMATCH, VERSION_MISMATCH
 //	FAILED_PRECONDITION   OWNER_MISMATCH, OWNER_REQUIRED
 //	NOT_FOUND             CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND
 //	ALREADY_EXISTS        CONVERSATION_EXISTS
@@ -324,6 +367,7 @@ func (c *memoryStoreClient) GetServerInfo(ctx context.Context, in *GetServerInfo
 //	PERMISSION_DENIED     NOT_ALLOWED
 //	RESOURCE_EXHAUSTED    STORAGE_FULL, OVERLOADED (a `google.rpc.RetryInfo` says when to retry)
 //	DATA_LOSS             DATA_DAMAGED
+//	UNIMPLEMENTED         ENGINE_LACKS_FEATURE
 //	UNAVAILABLE           STORAGE_UNAVAILABLE (outcome unknown: repeat with the same `request_id`)
 type MemoryStoreServer interface {
 	// Adds messages to the end of the log, creating the conversation if need be.
@@ -341,7 +385,16 @@ type MemoryStoreServer interface {
 	RemoveMessages(context.Context, *RemoveMessagesRequest) (*RemoveMessagesResponse, error)
 	// Stores a summary that stands for the older log in windows. The log keeps its messages.
 	SaveSummary(context.Context, *SaveSummaryRequest) (*SaveSummaryResponse, error)
-	// Returns a conversation's state, without messages.
+	// Changes a conversation's state, creating the conversation if there is something to store. Of
+	// many callers who remove a key with one `expected_version`, exactly one succeeds.
+	//
+	// State needs the server feature `state`. An end user's token reaches it only with `--jwt-state`.
+	UpdateState(context.Context, *UpdateStateRequest) (*UpdateStateResponse, error)
+	// Returns entries of state by their keys, all as they were at one moment.
+	GetState(context.Context, *GetStateRequest) (*GetStateResponse, error)
+	// Pages through entries of state, in the order of their keys.
+	ListState(context.Context, *ListStateRequest) (*ListStateResponse, error)
+	// Returns a conversation's details, without messages.
 	GetConversation(context.Context, *GetConversationRequest) (*GetConversationResponse, error)
 	// Changes owner, title, metadata or settings, creating the conversation if need be.
 	UpdateConversation(context.Context, *UpdateConversationRequest) (*UpdateConversationResponse, error)
@@ -398,6 +451,15 @@ func (UnimplementedMemoryStoreServer) RemoveMessages(context.Context, *RemoveMes
 }
 func (UnimplementedMemoryStoreServer) SaveSummary(context.Context, *SaveSummaryRequest) (*SaveSummaryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SaveSummary not implemented")
+}
+func (UnimplementedMemoryStoreServer) UpdateState(context.Context, *UpdateStateRequest) (*UpdateStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateState not implemented")
+}
+func (UnimplementedMemoryStoreServer) GetState(context.Context, *GetStateRequest) (*GetStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetState not implemented")
+}
+func (UnimplementedMemoryStoreServer) ListState(context.Context, *ListStateRequest) (*ListStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListState not implemented")
 }
 func (UnimplementedMemoryStoreServer) GetConversation(context.Context, *GetConversationRequest) (*GetConversationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetConversation not implemented")
@@ -572,6 +634,60 @@ func _MemoryStore_SaveSummary_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MemoryStoreServer).SaveSummary(ctx, req.(*SaveSummaryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MemoryStore_UpdateState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemoryStoreServer).UpdateState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemoryStore_UpdateState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemoryStoreServer).UpdateState(ctx, req.(*UpdateStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MemoryStore_GetState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemoryStoreServer).GetState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemoryStore_GetState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemoryStoreServer).GetState(ctx, req.(*GetStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MemoryStore_ListState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemoryStoreServer).ListState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemoryStore_ListState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemoryStoreServer).ListState(ctx, req.(*ListStateRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -776,6 +892,18 @@ var MemoryStore_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SaveSummary",
 			Handler:    _MemoryStore_SaveSummary_Handler,
+		},
+		{
+			MethodName: "UpdateState",
+			Handler:    _MemoryStore_UpdateState_Handler,
+		},
+		{
+			MethodName: "GetState",
+			Handler:    _MemoryStore_GetState_Handler,
+		},
+		{
+			MethodName: "ListState",
+			Handler:    _MemoryStore_ListState_Handler,
 		},
 		{
 			MethodName: "GetConversation",

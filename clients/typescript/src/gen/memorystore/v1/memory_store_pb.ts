@@ -823,7 +823,7 @@ export type GetStateRequest = Message<"memorystore.v1.GetStateRequest"> & {
   conversationId: string;
 
   /**
-   * Up to 10,000 keys. One that is repeated counts once.
+   * Up to 10,000 keys, of 1 MiB in all. One that is repeated counts once.
    *
    * @generated from field: repeated string keys = 2;
    */
