@@ -35,7 +35,7 @@ test-release: .venv/.dev  ## Each release's programs and data, against the prese
 demo: .venv/.server  ## Four agents in four languages share one conversation
 	.venv/bin/python -m tests.interop.demo
 
-bench: .venv/.dev .tools/bin/ghz  ## Benchmarks under ghz; see ARGS=--help
+bench: .venv/.dev .tools/bin/ghz  ## Benchmarks, such as ARGS=langgraph; see ARGS=--help
 	.venv/bin/python -m tests.load $(ARGS)
 
 soak: .venv/.dev  ## The fault tests, run for longer

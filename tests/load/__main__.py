@@ -1,4 +1,4 @@
-"""`make bench`: runs benchmark suites under ghz, and prints Markdown."""
+"""`make bench`: runs benchmark suites, most of them under ghz, and prints Markdown."""
 
 import os
 import platform
@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import click
 import grpc
 
-from tests.load import core, engines, erasure, isolation, peer, scaling, targets
+from tests.load import checkpointers, core, engines, erasure, isolation, peer, scaling, targets
 from tests.support.databases import NAMES
 
 SUITES = {
@@ -19,6 +19,7 @@ SUITES = {
     "isolation": isolation.bench,
     "size": scaling.bench_size,
     "peer": peer.bench,
+    "langgraph": checkpointers.bench,
 }
 
 
