@@ -96,6 +96,14 @@ class InFiles(Subject):
 class OnMemoryStore(InFiles):
     name = "MemoryStoreSaver"
 
+    def __init__(self, path):
+        super().__init__(path)
+        self.reserved = {}
+
+    def grow_to(self, turns):
+        super().grow_to(turns)
+        self.reserved[turns] = Path(f"{self.path}-reserve").stat().st_size
+
     @contextmanager
     def opened(self, route):
         with targets.memorystore(self.path) as server:
@@ -187,6 +195,9 @@ def _print_tables(subjects, seconds):
     report.heading("MB on disk, at 1 KB of text a turn", ["Saver", *(f"{n} turns" for n in STAGES)])
     for subject in subjects:
         report.row(subject.name, *(f"{subject.stored[n] / 1e6:,.2f}" for n in STAGES))
+        if isinstance(subject, OnMemoryStore):
+            reserved = (f"{subject.reserved[n] / 1e6:,.2f}" for n in STAGES)
+            report.row("of which the `-reserve` file", *reserved)
 
     spans = [f"Turns {n - COUNTED_TURNS + 1} to {n}" for n in STAGES]
     report.heading("Bytes that a turn sends to the server", ["Saver", *spans])
