@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { createCipheriv, createDecipheriv, randomBytes, randomUUID } from "node:crypto";
+import { AsyncResource } from "node:async_hooks";
+import { createCipheriv, createDecipheriv, createHash, randomBytes, randomUUID } from "node:crypto";
 import { after, test } from "node:test";
 import {
   AIMessage,
@@ -294,4 +295,63 @@ test("another owner's thread is refused, and a run does not undo an erasure", as
   assert.equal((await client.getConversation({ conversationId })).conversation?.etag, "");
   await chat(saver, conversationId).say("again");
   assert.deepEqual(await logOf(conversationId), ["again", "re: again"]);
+});
+
+for (const meanwhile of ["a look", "a turn"]) {
+  test(`a pause does not bring back what was erased earlier in its run, after ${meanwhile}`, async (t) => {
+    t.mock.method(process, "emitWarning", () => {});
+    const [id, owner] = [randomUUID(), randomUUID()];
+    const checkpointer = newSaver({ owner });
+    const other = chat(checkpointer, id);
+    await other.say("secret");
+    const outsideTheRun = AsyncResource.bind(() =>
+      meanwhile === "a turn" ? other.say("new") : other.texts(),
+    );
+    const pause = new StateGraph(MessagesAnnotation)
+      .addNode("ask", ({ messages }) => interrupt(messages))
+      .addEdge(START, "ask")
+      .compile();
+    await new StateGraph(MessagesAnnotation)
+      .addNode("erase", async () => {
+        await client.eraseOwner({ owner });
+        await outsideTheRun();
+        return {};
+      })
+      .addNode("pause", pause)
+      .addEdge(START, "erase")
+      .addEdge("erase", "pause")
+      .compile({ checkpointer })
+      .invoke({ messages: ["more"] }, { ...other.config, durability: "exit" });
+    assert.doesNotMatch(await storedText(id), /secret/);
+    assert.deepEqual(await logOf(id), meanwhile === "a turn" ? ["new", "re: new"] : []);
+  });
+}
+
+test("an owner function serves the configurations that LangGraph makes", async () => {
+  const id = randomUUID();
+  const saver = newSaver({ owner: (config) => config.configurable?.user });
+  const ours = chat(saver, id, echo, DeltaState);
+  await assert.rejects(ours.say("nobody's"), /must return a string/);
+  Object.assign(ours.config.configurable, { user: "ann" });
+  const first = await ours.say("a");
+  await ours.say("b");
+  await ours.say("c", first);
+  assert.deepEqual(await ours.texts(), ["a", "re: a", "c", "re: c"]);
+  assert.equal((await client.getConversation({ conversationId: id })).conversation?.owner, "ann");
+});
+
+test("a growing list of short texts, and a growing object, take linear space", async () => {
+  const config = { configurable: { thread_id: randomUUID() } };
+  const [saver, sizes] = [newSaver(), [] as number[]];
+  const values = { lines: [] as string[], files: {} as Record<string, string> };
+  const text = (seed: string) => `😀${createHash("sha256").update(seed).digest("hex")}`;
+  for (let step = 1; step <= 100; step++) {
+    for (const each of "abcdefghij") values.lines.push(text(step + each));
+    values.files[text(`name ${step}`)] = text(`file ${step}`).repeat(9);
+    const checkpoint = { ...emptyCheckpoint(), channel_values: values };
+    await saver.put(config, checkpoint, { source: "loop", step, parents: {} }, {});
+    if (step % 50 === 0) sizes.push((await storedText(config.configurable.thread_id)).length);
+  }
+  assert.deepEqual((await newSaver().get(config))?.channel_values, values);
+  assert.ok((sizes[1] ?? 0) < 2.3 * (sizes[0] ?? 0), String(sizes));
 });

@@ -154,7 +154,11 @@ class Checkpoints:
             before = page[-1].config
 
     def _config(self, **more: str) -> RunnableConfig:
-        return {"configurable": {**self._thread, **more}}
+        """Keep the caller's own keys, since a saver may tell the thread's owner from them."""
+        options = self._node_config.get("configurable", {})
+        own = {k: v for k, v in options.items() if not k.startswith(("checkpoint_", "__"))}
+        metadata = self._node_config.get("metadata", {})
+        return {"configurable": {**own, **self._thread, **more}, "metadata": metadata}
 
     def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
         assert self._saver is not None

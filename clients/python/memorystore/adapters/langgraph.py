@@ -28,12 +28,17 @@ from memorystore import AsyncClient, Client, errors
 from memorystore.adapters._langgraph import pruning
 from memorystore.adapters._langgraph.history import History, config_of
 from memorystore.adapters._langgraph.importing import import_checkpoints
-from memorystore.adapters._langgraph.incarnations import Incarnations
+from memorystore.adapters._langgraph.incarnations import Incarnations, run_of
 from memorystore.adapters._langgraph.listing import checkpoints_of
 from memorystore.adapters._langgraph.log_copy import LogCopy
 from memorystore.adapters._langgraph.records import Head, Saved
 from memorystore.adapters._langgraph.thread import Threads
-from memorystore.adapters._langgraph.writing import Place, write_checkpoint, write_task
+from memorystore.adapters._langgraph.writing import (
+    Place,
+    copy_newest_to_log,
+    write_checkpoint,
+    write_task,
+)
 from memorystore.adapters._owner import check_owner
 
 __all__ = ["MemoryStoreSaver"]
@@ -93,12 +98,11 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
 
         def read(_: bool) -> CheckpointTuple | None:
             history = History(thread, self.serde, owner)
-            if saved := history.find(namespace, checkpoint_id):
-                self._incarnations.saw(thread, saved.id)
-                return history.tuple_of(saved)
-            if not (namespace or checkpoint_id):
-                self._incarnations.saw_nothing(thread)
-            return None
+            saved = history.find(namespace, checkpoint_id)
+            # A run begins by reading a checkpoint of its outermost graph.
+            begun = None if namespace else run_of(config)
+            self._incarnations.saw(thread, begun, saved.id if saved else None)
+            return history.tuple_of(saved) if saved else None
 
         return thread.attempt(read)
 
@@ -136,13 +140,13 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         place, metadata = self._place(config), get_checkpoint_metadata(config, metadata)
-        thread, checkpoint_id = place.thread, checkpoint["id"]
+        thread, run, checkpoint_id = place.thread, run_of(config), checkpoint["id"]
         follows = [*filter(None, [place.checkpoint_id]), *(metadata.get("parents") or {}).values()]
 
         def write(_: bool) -> None:
-            if not self._incarnations.is_late(thread, follows, checkpoint_id):
+            if not self._incarnations.is_late(thread, run, follows, checkpoint_id):
                 write_checkpoint(place, self.serde, checkpoint, metadata, self._messages_key)
-                self._incarnations.saw(thread, checkpoint_id)
+                self._incarnations.saw(thread, run, checkpoint_id)
 
         thread.attempt(write)
         if self._keep_last and not place.namespace:
@@ -159,7 +163,7 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
         place, follows = self._place(config), [config["configurable"]["checkpoint_id"]]
 
         def write(is_repeated: bool) -> None:
-            if not self._incarnations.is_late(place.thread, follows):
+            if not self._incarnations.is_late(place.thread, run_of(config), follows):
                 write_task(place, self.serde, writes, task_id, task_path, may_exist=is_repeated)
 
         place.thread.attempt(write)
@@ -245,6 +249,8 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
                     count,
                     place.thread.id,
                 )
+            if place.thread.attempt(partial(self._rewind_log, place)):
+                self._prune(place, builtins.list, is_thorough=True)
 
     def import_threads(self, source: _Saver, thread_ids: Iterable[str] | None = None) -> int:
         """Copy some or all threads from another saver, and return how many checkpoints that was.
@@ -324,12 +330,12 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
 
     def _leave_log_to_middleware(self, config: RunnableConfig) -> None:
         """Stop copying a thread's messages, because `MemoryStoreMiddleware` stores them."""
-        thread, owner, _, _ = self._place(config)
+        (thread, owner, _, _), run = self._place(config), run_of(config)
         follows = builtins.list(config["configurable"].get("checkpoint_map", {}).values())
 
         def hand_over(_: bool) -> None:
             head = thread.head or Head.new()
-            if not (head.has_middleware or self._incarnations.is_late(thread, follows)):
+            if not (head.has_middleware or self._incarnations.is_late(thread, run, follows)):
                 LogCopy(thread, thread.codec(self.serde), owner).hand_over(head)
 
         if self._messages_key:
@@ -337,12 +343,17 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
 
     def _place(self, config: RunnableConfig) -> Place:
         options = config["configurable"]
-        return Place(
-            self._threads.get(str(options["thread_id"])),
-            self._owner(config) if callable(self._owner) else self._owner,
-            options.get("checkpoint_ns", ""),
-            options.get("checkpoint_id"),
-        )
+        thread = self._threads.get(str(options["thread_id"]))
+        namespace, checkpoint_id = options.get("checkpoint_ns", ""), options.get("checkpoint_id")
+        try:
+            owner = self._owner(config) if callable(self._owner) else self._owner
+        except KeyError:
+            # Having read a thread, LangGraph asks for its subgraphs and earlier checkpoints with
+            # configurations of its own making, which have a namespace and lack the caller's keys.
+            if not (thread.head and "checkpoint_ns" in options):
+                raise
+            owner = thread.conversation.owner
+        return Place(thread, owner, namespace, checkpoint_id)
 
     def _whole_thread(self, thread_id: str, owner: str = "") -> Place:
         """Return the place of a call that has no configuration to tell the owner by."""
@@ -358,6 +369,14 @@ class MemoryStoreSaver(BaseCheckpointSaver[Any]):
     def _prune(self, place: Place, choose: pruning.Choice, *, is_thorough: bool) -> int:
         prune = partial(pruning.prune, place.thread, self.serde, place.owner, choose)
         return place.thread.attempt(lambda _: prune(is_thorough=is_thorough))
+
+    def _rewind_log(self, place: Place, _: bool) -> bool:
+        """If the checkpoint that the log shows is gone, show the newest, and return True."""
+        head, history = place.thread.head, History(place.thread, self.serde, place.owner)
+        if not (self._messages_key and head and head.logged) or history.find("", head.logged_at):
+            return False
+        copy_newest_to_log(place, self.serde, self._messages_key)
+        return True
 
     def _import_thread(self, thread_id: str, saved: Iterable[CheckpointTuple]) -> int:
         listed = iter(saved)

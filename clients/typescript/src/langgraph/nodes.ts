@@ -12,6 +12,9 @@
 //     items      a b c | d e | f g h | i j         The list's own node holds what is in no run yet:
 //     runs       --R1-- --R2-- --R3--              R4, R3, i and j.
 //                ------R4-----
+//
+// Long JSON is such a tree of pieces, and where a piece ends likewise depends only on the text
+// there. So any value that grows shares most of its pieces with its past.
 
 import { createHash } from "node:crypto";
 
@@ -23,7 +26,7 @@ export const REFERENCE = "@";
 /** Some text. As a value, it is the serializer's JSON. */
 export const TEXT = "t";
 // The content of each kind below is a JSON array of children.
-/** The texts of the children, joined. */
+/** The texts of the children, joined. As in a list, they may be gathered into runs. */
 export const JOINED = "j";
 /** What a serializer wrote that is not JSON: the text of its type, and that of its base64. */
 export const OPAQUE = "o";
@@ -37,6 +40,7 @@ const LONGEST_INLINE = 96;
 const MEAN_RUN = 8;
 const LONGEST_RUN = 24;
 const PIECE_LENGTH = 1 << 19;
+const [SHORTEST_JSON_PIECE, MEAN_JSON_PIECE, LONGEST_JSON_PIECE] = [128, 512, 2048];
 const STRING_LITERAL = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
 
 export function childrenOf(node: string): Child[] {
@@ -96,17 +100,39 @@ export class NodeWriter {
     let start = 0;
     for (const { 0: literal, index } of json.matchAll(STRING_LITERAL)) {
       if (literal.length < LONGEST_INLINE || literal.length === json.length) continue;
-      pieces.push(TEXT + json.slice(start, index), this.text(literal));
+      pieces.push(this.#cut(json.slice(start, index)), this.text(literal));
       start = index + literal.length;
     }
-    if (start === 0) return this.text(json);
-    const small = [...pieces, TEXT + json.slice(start)].map((piece) =>
-      piece.length > PIECE_LENGTH ? this.text(piece.slice(1)) : piece,
-    );
-    return this.parent(JOINED, small);
+    if (start === 0 && (json.length <= LONGEST_JSON_PIECE || json.startsWith('"'))) {
+      return this.text(json);
+    }
+    const all = [...pieces, this.#cut(json.slice(start))].flat();
+    return this.parent(JOINED, all.length > LONGEST_RUN ? this.#gathered(all) : all);
   }
 
   list(items: Child[]): Child {
+    return this.parent(LIST, this.#gathered(items));
+  }
+
+  /** Ends a piece wherever a hash of the last nine characters is zero. */
+  #cut(json: string): Child[] {
+    if (json.length <= LONGEST_JSON_PIECE) return [TEXT + json];
+    const pieces = [];
+    for (let start = 0, end = 1, hash = 0; end <= json.length; end++) {
+      const code = json.codePointAt(end - 1) ?? 0;
+      hash = (2 * hash + (Math.imul(code, 0x9e3779b1) >>> 16)) % MEAN_JSON_PIECE;
+      const isEnd = end - start >= (hash === 0 ? SHORTEST_JSON_PIECE : LONGEST_JSON_PIECE);
+      // A surrogate pair is kept together.
+      if ((isEnd && code <= 0xffff) || end === json.length) {
+        pieces.push(this.text(json.slice(start, end)));
+        start = end;
+      }
+    }
+    return pieces;
+  }
+
+  /** Returns the runs that some items make, and then the items that are in no run yet. */
+  #gathered(items: Child[]): Child[] {
     let unfinished: Child[] = [];
     for (let level = items; level.length > 0; ) {
       const runs = [];
@@ -121,7 +147,7 @@ export class NodeWriter {
       unfinished = [...level.slice(start), ...unfinished];
       level = runs;
     }
-    return this.parent(LIST, unfinished);
+    return unfinished;
   }
 
   #child(node: string): Child {

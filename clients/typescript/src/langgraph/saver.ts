@@ -15,10 +15,10 @@ import type { MemoryStoreClient } from "../client.js";
 import { checkOwner } from "../owner.js";
 import { configOf, History } from "./history.js";
 import { finishImport, importCheckpoint } from "./importing.js";
-import { Incarnations } from "./incarnations.js";
+import { Incarnations, runOf } from "./incarnations.js";
 import { checkpointsOf } from "./listing.js";
 import { keepNewest } from "./pruning.js";
-import { Threads } from "./thread.js";
+import { type Thread, Threads } from "./thread.js";
 import { type Serde, serdeOf } from "./values.js";
 import { writeCheckpoint, writeTask } from "./writing.js";
 
@@ -71,8 +71,8 @@ export class MemoryStoreSaver extends BaseCheckpointSaver {
     const [namespace, id] = [namespaceIn(config), getCheckpointId(config)];
     return history.thread.attempt(async () => {
       const saved = await history.find(namespace, id);
-      if (saved) this.#incarnations.saw(history.thread, saved.id);
-      else if (!namespace && !id) this.#incarnations.sawNothing(history.thread);
+      // A run begins by reading a checkpoint of its outermost graph.
+      this.#incarnations.saw(history.thread, namespace ? undefined : runOf(config), saved?.id);
       return saved && history.tupleOf(saved);
     });
   }
@@ -112,13 +112,13 @@ export class MemoryStoreSaver extends BaseCheckpointSaver {
     const checkpoint = isFirst ? withOnlyWritten(given, newVersions) : given;
     const follows = Object.values(metadata.parents ?? {}).concat(parentId ?? []);
     await thread.attempt(async () => {
-      if (this.#incarnations.isLate(thread, follows, checkpoint.id)) return;
+      if (this.#incarnations.isLate(thread, runOf(config), follows, checkpoint.id)) return;
       await writeCheckpoint(
         history,
         { namespace, parentId, checkpoint, metadata },
         this.#messagesKey,
       );
-      this.#incarnations.saw(thread, checkpoint.id);
+      this.#incarnations.saw(thread, runOf(config), checkpoint.id);
     });
     const count = this.#keepLast;
     if (count && !namespace) await thread.attempt(() => keepNewest(history, count));
@@ -136,7 +136,7 @@ export class MemoryStoreSaver extends BaseCheckpointSaver {
     if (!checkpointId) throw new TypeError("config.configurable needs a checkpoint_id");
     const task = { namespace: namespaceIn(config), checkpointId, taskId, taskPath, writes };
     await history.thread.attempt(async (isRepeated) => {
-      if (this.#incarnations.isLate(history.thread, [checkpointId])) return;
+      if (this.#incarnations.isLate(history.thread, runOf(config), [checkpointId])) return;
       await writeTask(history, task, isRepeated);
     });
   }
@@ -199,8 +199,12 @@ export class MemoryStoreSaver extends BaseCheckpointSaver {
     const id = config.configurable?.thread_id;
     if (id === undefined) throw new TypeError("config.configurable needs a thread_id");
     if (this.#probed?.serializer !== this.serde) this.#probed = await serdeOf(this.serde);
-    const name = typeof owner === "string" ? owner : owner(config);
-    return new History(this.#threads.get(String(id)), this.#probed, name);
+    const thread = this.#threads.get(String(id));
+    return new History(
+      thread,
+      this.#probed,
+      typeof owner === "string" ? owner : ownerBy(owner, config, thread),
+    );
   }
 
   async *#histories(config: RunnableConfig): AsyncGenerator<History> {
@@ -214,6 +218,24 @@ export class MemoryStoreSaver extends BaseCheckpointSaver {
       ids.push(id);
     for (const thread_id of ids)
       yield this.#history({ configurable: { thread_id } }, this.#fixedOwner);
+  }
+}
+
+function ownerBy(
+  owner: (config: RunnableConfig) => string,
+  config: RunnableConfig,
+  thread: Thread,
+) {
+  try {
+    const name: unknown = owner(config);
+    if (typeof name === "string") return name;
+    throw new TypeError(`the saver's owner function must return a string, not ${name}`);
+  } catch (error) {
+    // Having read a thread, LangGraph asks for its subgraphs and earlier checkpoints with
+    // configurations of its own making, which have a namespace and lack the caller's keys.
+    const isFollowUp = thread.head && config.configurable?.checkpoint_ns !== undefined;
+    if (error instanceof TypeError && isFollowUp) return thread.conversation?.owner ?? "";
+    throw error;
   }
 }
 

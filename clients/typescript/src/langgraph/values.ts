@@ -10,6 +10,7 @@ import type { SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import {
   type Child,
   childrenOf,
+  digest,
   type Fetch,
   JOINED,
   LIST,
@@ -23,6 +24,7 @@ import {
 } from "./nodes.js";
 
 const SHORT_TEXT = 80;
+const LONGEST_FINGERPRINT = 200;
 const WRAPPERS = ["Send", "DeltaSnapshot"];
 
 /** What a process knows to be stored in one thread. */
@@ -200,7 +202,7 @@ export class Codec {
   #text(child: Child): string {
     const node = this.#nodeOf(child);
     if (!node.startsWith(JOINED)) return node.slice(1);
-    return childrenOf(node)
+    return this.itemsOf(child)
       .map((piece) => this.#text(piece))
       .join("");
   }
@@ -256,7 +258,12 @@ function fingerprintOf(value: unknown): string | undefined {
     const isData = entries.every(([key, inner]) => add(key, depth) && add(inner, depth + 1));
     return isData && parts.push("}") > 0;
   };
-  return add(value, 0) ? parts.join("") : undefined;
+  if (!add(value, 0)) return undefined;
+  // Each version of a growing value is remembered, and must not take its whole size.
+  const whole = parts.join("");
+  return whole.length > LONGEST_FINGERPRINT && !BaseMessage.isInstance(value)
+    ? digest(whole)
+    : whole;
 }
 
 /** Copies a value that has a fingerprint. */

@@ -16,8 +16,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, Overwrite, Send, interrupt
+from pydantic import BaseModel
 
 from memorystore import AsyncClient, StateChange, errors
 from memorystore.adapters.langgraph import MemoryStoreSaver
@@ -80,6 +81,7 @@ def test_values_come_back_as_the_serializer_alone_would_give_them(new_saver, cha
             AIMessage(LONG, tool_calls=[{"id": "c", "name": "f", "args": {"x": [1]}}]),
             ToolMessage(LONG, tool_call_id="c", artifact={"raw": b"\xff"}),
         ],
+        "in pieces": [Ticket(random.Random(2).randbytes(20_000).hex()), Ticket("x" * 9000)],
         "large": random.Random(1).randbytes(13 << 20),
         "many": [{"row": number, "text": f"{number} {LONG}"} for number in range(3000)],
     }
@@ -130,6 +132,54 @@ def test_each_text_is_stored_once_and_a_turn_writes_no_more_in_a_long_thread(
     for turn in range(80):
         assert stored.count(b"question-%d-" % turn) == stored.count(b"answer-%d-" % turn) == 1
     assert len(stored) - sizes[7] < 1.3 * (sizes[3] - sizes[2])
+
+
+class ModelState(BaseModel):
+    messages: Annotated[list, add_messages] = []
+
+
+@dataclass
+class DataclassState:
+    messages: Annotated[list, add_messages]
+
+
+class Notes(TypedDict):
+    lines: Annotated[list, operator.add]
+    files: Annotated[dict, operator.or_]
+
+
+def in_a_subgraph(state):
+    def build(saver, chat, text):
+        inner = Chat(None, chat, lambda _: {"messages": [AIMessage(text(500))]}, state=state)
+        ours = Chat(saver, chat, inner.graph, state=state)
+        return lambda: ours.say(text(500))
+
+    return build
+
+
+def in_an_interrupt(saver, chat, text):
+    ours = Chat(saver, chat, lambda state: interrupt({"history": state["messages"]}) and None)
+    return lambda: (ours.say(text(1000)), ours.run(Command(resume="go on")))
+
+
+def as_notes(saver, chat, text):
+    ours = Chat(saver, chat, lambda _: None, state=Notes)
+    return lambda: ours.run(
+        {"lines": [text(70) for _ in range(9)], "files": {text(60): text(99) for _ in range(5)}}
+    )
+
+
+@pytest.mark.parametrize(
+    "build", [in_a_subgraph(ModelState), in_a_subgraph(DataclassState), in_an_interrupt, as_notes]
+)
+def test_storage_is_linear_wherever_the_growing_value_is(new_saver, store, chat, build):
+    dice, sizes = random.Random(3), []
+    take_turn = build(new_saver(), chat, lambda size: dice.randbytes(size // 2).hex())
+    for _ in range(2):
+        for _ in range(30):
+            take_turn()
+        sizes.append(len(stored_bytes(store, chat)))
+    assert sizes[1] < 2.3 * sizes[0]
 
 
 class Work(TypedDict):
@@ -213,6 +263,27 @@ def test_another_owners_thread_is_neither_read_nor_changed(new_saver, store, cha
             call()
     assert list(saver.list(None)) == []
     assert theirs.texts == ["secret", "re: secret"]
+
+
+@pytest.mark.parametrize("state", [MessagesState, DeltaState])
+def test_an_owner_function_serves_the_configurations_that_langgraph_makes(store, chat, state):
+    saver = MemoryStoreSaver(store, owner=lambda config: config["configurable"]["user"])
+    ours = Chat(saver, chat, Chat(None, chat, asking).graph, state=state)
+    ours.config["configurable"]["user"] = "ann"
+    first = ours.say("a")
+    ours.say("ask")
+    [task] = ours.graph.get_state(ours.config, subgraphs=True).tasks
+    assert task.state.values["messages"][-1].text == "ask"
+    ours.update(AIMessage("edited", id="re-a"))
+    assert len(ours.history()) == 6
+    ours.say("b", config=first)
+    assert ours.texts == ["a", "re: a", "b", "re: b"]
+    with pytest.raises(KeyError, match="user"):
+        saver.get_tuple({"configurable": {"thread_id": chat}})
+    store.erase_owner("ann")
+    with pytest.raises(KeyError, match="user"):
+        ours.say("nobody's", config=first)
+    assert not store.get_conversation(chat).etag
 
 
 async def test_an_async_client_serves_a_sync_graph_too_until_it_is_closed(server, chat):

@@ -7,13 +7,18 @@ from typing import Annotated, TypedDict
 
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, PIIMiddleware
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.types import Overwrite
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Overwrite, interrupt
 
 from memorystore import Client, errors, user
 from memorystore.adapters.langchain import MemoryStoreMiddleware
+from memorystore.adapters.langgraph import MemoryStoreSaver
 from tests.system.python_client.langchain_agent import APPROVE, Agent, ask_weather
 from tests.system.python_client.langgraph_saver.graphs import Chat, echo, stored_bytes
 
@@ -175,3 +180,40 @@ def test_a_run_does_not_bring_back_what_was_erased_under_it(
     Chat(saver, chat).say("again")
     assert log() == ["new", "re: new"] * is_created_anew + ["again", "re: again"]
     assert b"secret" not in stored_bytes(store, chat)
+
+
+@pytest.mark.parametrize("meanwhile", ["a look", "a turn"])
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_pause_does_not_bring_back_what_was_erased_earlier_in_its_run(
+    new_saver, store, chat, owner, log, durability, meanwhile
+):
+    saver = new_saver()
+    (other := Chat(saver, chat)).say("secret")
+
+    def erase(_):
+        store.erase_owner(owner)
+        Context().run(lambda: other.say("new") if meanwhile == "a turn" else other.texts)
+
+    pause = Chat(None, chat, lambda state: interrupt(state["messages"])).graph
+    builder = StateGraph(MessagesState).add_sequence([erase, ("pause", pause)])
+    graph = builder.add_edge(START, "erase").compile(checkpointer=saver)
+    graph.invoke({"messages": ["more"]}, other.config, durability=durability)
+    assert b"secret" not in stored_bytes(store, chat)
+    assert log() == ["new", "re: new"] * (meanwhile == "a turn")
+
+
+def test_a_thread_that_the_middleware_has_logged_is_imported_without_a_second_copy(
+    store, chat, owner, log
+):
+    def say(saver, text):
+        model = GenericFakeChatModel(messages=iter([f"re: {text}"]))
+        middleware = [MemoryStoreMiddleware(store, owner=owner)]
+        config = {"configurable": {"thread_id": chat, "user": owner}}
+        create_agent(model, middleware=middleware, checkpointer=saver).invoke(
+            {"messages": [text]}, config
+        )
+
+    say(old := InMemorySaver(), "a")
+    MemoryStoreSaver(store, owner=owner).import_threads(old)
+    say(MemoryStoreSaver(store, owner=lambda config: config["configurable"]["user"]), "b")
+    assert log() == ["a", "re: a", "b", "re: b"]

@@ -36,6 +36,16 @@ def test_prune_also_frees_what_a_crash_left_behind(new_saver, store, chat):
     assert Chat(new_saver(), chat).texts == ["a", "re: a", "b", "re: b"]
 
 
+@pytest.mark.parametrize("kept", [[], ["a"]])
+def test_deleting_the_newest_run_takes_its_messages_from_the_log(new_saver, store, chat, log, kept):
+    ours = Chat(saver := new_saver(), chat)
+    for text in [*kept, SECRET]:
+        ours.say(text, config=ours.config | {"metadata": {"run_id": str(len(text))}})
+    saver.delete_for_runs([str(len(SECRET))])
+    assert log() == ours.texts == ["a", "re: a"] * len(kept)
+    assert SECRET.encode() not in stored_bytes(store, chat)
+
+
 @pytest.mark.parametrize("durability", ["async", "exit"])
 @pytest.mark.parametrize("how", ["keep_last", "prune", "delete_for_runs"])
 def test_a_delta_channel_survives(new_saver, chat, log, how, durability):

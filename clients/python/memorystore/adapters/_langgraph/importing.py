@@ -6,8 +6,13 @@ from functools import partial
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from memorystore.adapters._langgraph.history import History
-from memorystore.adapters._langgraph.writing import Place, write_checkpoint, write_task
+from memorystore.adapters._langchain_progress import STATE_KEY
+from memorystore.adapters._langgraph.writing import (
+    Place,
+    copy_newest_to_log,
+    write_checkpoint,
+    write_task,
+)
 
 
 def import_checkpoints(
@@ -17,20 +22,22 @@ def import_checkpoints(
     messages_key: str | None,
 ) -> int:
     """Store checkpoints in any order, and return their number. The log is written at the end."""
-    thread, count = target.thread, 0
+    thread, count, had_middleware = target.thread, 0, False
     for each in saved:
         thread.attempt(partial(_store, target, serde, each))
         count += 1
+        had_middleware |= STATE_KEY in each.checkpoint["channel_values"]
 
-    def update_log(_: bool) -> None:
-        history = History(thread, serde, target.owner)
-        if found := history.find("", None):
-            newest = history.tuple_of(found)
-            place = _place_of(target, newest)
-            write_checkpoint(place, serde, newest.checkpoint, newest.metadata, messages_key)
+    def update_log(key: str, _: bool) -> None:
+        head = thread.head
+        if head and had_middleware and not head.logged and thread.conversation.message_count:
+            # The middleware has written this log all along, so the messages are there already.
+            thread.commit(thread.codec(serde), target.owner, head._replace(has_middleware=True))
+        else:
+            copy_newest_to_log(target, serde, key)
 
     if messages_key:
-        thread.attempt(update_log)
+        thread.attempt(partial(update_log, messages_key))
     return count
 
 

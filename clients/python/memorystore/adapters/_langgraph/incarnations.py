@@ -1,49 +1,56 @@
 """Keeps a run from bringing back a thread that was erased, deleted or has expired under it.
 
-A checkpoint holds all of a thread's messages, so one late write would undo an erasure. LangGraph
-does not tell a saver which run a write belongs to, but each write names the checkpoint that it
-follows. So the saver remembers in which incarnation of a thread it saw each checkpoint, and drops
-a write that follows one from an earlier incarnation.
+A checkpoint holds all of a thread's messages, so one late write would undo an erasure. The saver
+therefore remembers in which incarnation of a thread each run began, and in which it saw each
+checkpoint. It drops a write that comes from such a run, or follows such a checkpoint, once that
+incarnation has ended.
 """
 
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+
+from langchain_core.runnables import RunnableConfig
 
 from memorystore.adapters._langgraph.thread import Thread
 
 logger = logging.getLogger("memorystore")
 
 _MOST_REMEMBERED = 50_000
-# In place of a checkpoint's id, this stands for whatever the thread's newest run may yet write.
-_NEWEST_RUN = ""
-# In place of a birth, this marks a run that has been warned.
+# In place of a birth, this marks a checkpoint of a run that has been warned.
 _ENDED = b""
+
+
+def run_of(config: RunnableConfig) -> Hashable | None:
+    """Return the `RunControl` of a call's run, which the run shares with all its subgraphs.
+
+    Checkpoints alone would not do. With `durability="exit"`, a subgraph's writes name only
+    checkpoints that the saver has not been given yet.
+    """
+    return getattr(config["configurable"].get("__pregel_runtime"), "control", None)
 
 
 class Incarnations:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        # The `Head.birth` under which a checkpoint was seen, by thread id and checkpoint id.
-        self._births: OrderedDict[tuple[str, str], bytes] = OrderedDict()
+        # The `Head.birth` under which a run or a checkpoint's id was seen, in each thread.
+        self._births: OrderedDict[tuple[str, Hashable], bytes | None] = OrderedDict()
 
-    def saw(self, thread: Thread, checkpoint_id: str) -> None:
-        if thread.head:
-            self._note(thread, [checkpoint_id, _NEWEST_RUN], thread.head.birth)
+    def saw(self, thread: Thread, *seen: Hashable | None) -> None:
+        """Note that some runs or checkpoints belong to the thread as it is now."""
+        self._note(thread, seen, thread.head.birth if thread.head else None)
 
-    def saw_nothing(self, thread: Thread) -> None:
-        """Note that a run starts from an empty thread, and so may create it."""
-        with self._lock:
-            self._births.pop((thread.id, _NEWEST_RUN), None)
-
-    def is_late(self, thread: Thread, follows: list[str], checkpoint_id: str | None = None) -> bool:
+    def is_late(
+        self,
+        thread: Thread,
+        run: Hashable | None,
+        follows: list[str],
+        checkpoint_id: str | None = None,
+    ) -> bool:
         """Tell whether to drop a write that follows some checkpoints, and may itself be one."""
         with self._lock:
-            births = {self._births.get((thread.id, each)) for each in follows} - {None}
-            if follows and not births and thread.head is None:
-                # A task's writes can overtake the checkpoint that they follow.
-                births = {self._births.get((thread.id, _NEWEST_RUN))} - {None}
+            births = {self._births.get((thread.id, each)) for each in (run, *follows)} - {None}
         if births <= {thread.head.birth if thread.head else None}:
             return False
         if _ENDED not in births:
@@ -52,12 +59,12 @@ class Incarnations:
                 "is not stored.",
                 thread.id,
             )
-        self._note(thread, [*follows, *filter(None, [checkpoint_id])], _ENDED)
+        self._note(thread, [*follows, checkpoint_id], _ENDED)
         return True
 
-    def _note(self, thread: Thread, checkpoint_ids: Iterable[str], birth: bytes) -> None:
+    def _note(self, thread: Thread, seen: Iterable[Hashable | None], birth: bytes | None) -> None:
         with self._lock:
-            for each in checkpoint_ids:
+            for each in filter(None, seen):
                 self._births[thread.id, each] = birth
                 self._births.move_to_end((thread.id, each))
             while len(self._births) > _MOST_REMEMBERED:

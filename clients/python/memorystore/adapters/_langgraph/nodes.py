@@ -11,10 +11,14 @@ editing or removing an item leaves all other runs as they were:
     items      a b c | d e | f g h | i j         The list's own node holds what is in no run yet:
     runs       --R1-- --R2-- --R3--              R4, R3, i and j.
                ------R4-----
+
+A large leaf is a list of pieces of its bytes, and where a piece ends likewise depends only on the
+bytes there. So an object that grows, such as a Pydantic model, shares most pieces with its past.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import blake2b
+from itertools import pairwise
 from typing import Any
 from zlib import crc32
 
@@ -31,12 +35,16 @@ LEAF = b"v"
 LIST, RUN = b"l", b"r"
 # A container with some of its values taken out: [the rest of it, their places, a list of them].
 SHELL = b"s"
-# A leaf that is too large for one write: [its type, its pieces]. A piece is [bytes].
+# A leaf in pieces: [its type, a list of the pieces]. A piece is [bytes].
 LARGE_LEAF, PIECE = b"V", b"p"
 
 _LARGEST_INLINE_BYTES = 96
 _MEAN_RUN, _LONGEST_RUN = 8, 24
-_PIECE_BYTES = 1 << 20
+_TEXT_PIECE_BYTES = 1 << 20
+_SHORTEST_PIECE_BYTES, _LONGEST_PIECE_BYTES = 128, 2048
+# Each byte counts as a random bit, and a piece ends at these nine bits, so about every 512 bytes.
+_BIT_OF_BYTE = bytes(blake2b(bytes([byte])).digest()[0] & 1 for byte in range(256))
+_END_OF_PIECE = bytes([0, 0, 1, 0, 1, 1, 1, 0, 1])
 
 
 def pack(kind: bytes, *fields: object) -> bytes:
@@ -49,8 +57,10 @@ def fields_of(node: bytes) -> Any:
 
 def children_of(node: bytes) -> list[Child]:
     kind = node[:1]
-    if kind in (LIST, RUN, LARGE_LEAF):
-        return list(fields_of(node)[-1])
+    if kind in (LIST, RUN):
+        return list(fields_of(node)[0])
+    if kind == LARGE_LEAF:
+        return [fields_of(node)[1]]
     if kind == SHELL:
         shell, _, values = fields_of(node)
         return [shell, values]
@@ -90,12 +100,14 @@ class NodeWriter:
         self.made[reference] = node
         return reference
 
-    def leaf(self, type_name: str, data: bytes) -> Child:
-        if len(data) <= _PIECE_BYTES:
+    def leaf(self, type_name: str, data: bytes, *, is_text: bool) -> Child:
+        """A text or an image seldom shares bytes with another, so it is cut only to fit a write."""
+        size = _TEXT_PIECE_BYTES if is_text else _LONGEST_PIECE_BYTES
+        if len(data) <= size:
             return self.child(LEAF, type_name, data)
-        starts = range(0, len(data), _PIECE_BYTES)
-        pieces = [self.child(PIECE, data[start : start + _PIECE_BYTES]) for start in starts]
-        return self.child(LARGE_LEAF, type_name, pieces)
+        ends = range(size, len(data) + size, size) if is_text else _ends_of_pieces(data)
+        pieces = [self.child(PIECE, data[start:end]) for start, end in pairwise([0, *ends])]
+        return self.child(LARGE_LEAF, type_name, self.list(pieces))
 
     def list(self, items: list[Child]) -> Child:
         unfinished: list[Child] = []
@@ -109,6 +121,14 @@ class NodeWriter:
             unfinished[:0] = items[start:]
             items = runs
         return self.child(LIST, unfinished)
+
+
+def _ends_of_pieces(data: bytes) -> Iterator[int]:
+    bits, end = data.translate(_BIT_OF_BYTE), 0
+    while end < len(data):
+        found = bits.find(_END_OF_PIECE, end + _SHORTEST_PIECE_BYTES, end + _LONGEST_PIECE_BYTES)
+        end = found if found >= 0 else end + _LONGEST_PIECE_BYTES
+        yield end
 
 
 def items_of(node: bytes, resolve: Callable[[Child], bytes]) -> list[Child]:

@@ -16,6 +16,7 @@ import pickle
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any
 
 from langchain_core import messages as lc
@@ -131,7 +132,9 @@ class Codec:
         return self._encode_leaf(item) if is_small else self.encode(item)
 
     def _encode_leaf(self, value: Any, _fingerprint: bytes = b"") -> Child:
-        return self._writer.leaf(*self.serde.dumps_typed(value))
+        return self._writer.leaf(
+            *self.serde.dumps_typed(value), is_text=type(value) in (str, bytes)
+        )
 
     def _encode_wrapper(self, value: Any, _fingerprint: bytes) -> Child:
         name = _CONTENT[type(value)]
@@ -171,7 +174,8 @@ class Codec:
             return self._remember(child, value) if type(value) in _CONTENT else value
         type_name, data = nodes.fields_of(node)
         if kind == nodes.LARGE_LEAF:
-            data = b"".join(nodes.fields_of(self._node_of(piece))[0] for piece in data)
+            pieces = nodes.items_of(self._node_of(data), self._node_of)
+            data = b"".join(nodes.fields_of(self._node_of(piece))[0] for piece in pieces)
         return self._remember(child, self.serde.loads_typed((type_name, data)))
 
     def _remember(self, child: Child, value: Any) -> Any:
@@ -220,7 +224,11 @@ def _fingerprint(value: Any) -> bytes:
     pickler.fast = True  # Otherwise the bytes would depend on which strings are the same object.
     with suppress(Exception):
         pickler.dump((kind, value.__dict__, value.model_extra) if kind in _MESSAGES else [value])
-        return buffer.getvalue()
+        data = buffer.getvalue()
+        if kind in _MESSAGES or len(data) <= _SMALL_ITEM_BYTES:
+            return data
+        # Each version of a growing value is remembered, and must not take its whole size.
+        return data[:_SMALL_ITEM_BYTES] + blake2b(data, digest_size=16).digest()
     return b""
 
 

@@ -64,6 +64,18 @@ def write_checkpoint(
         log.commit(head._replace(logged_at=checkpoint["id"]), messages, changes)
 
 
+def copy_newest_to_log(place: Place, serde: SerializerProtocol, messages_key: str) -> None:
+    """Give the log the messages of the outermost graph's newest checkpoint, if there is one."""
+    thread, owner = place.thread, place.owner
+    history = History(thread, serde, owner)
+    if (found := history.find("", None)) and found.record:
+        newest = history.tuple_of(found)
+        place = Place(thread, owner, "", found.record.parent_id)
+        write_checkpoint(place, serde, newest.checkpoint, newest.metadata, messages_key)
+    elif thread.head:
+        LogCopy(thread, thread.codec(serde), owner).commit(thread.head._replace(logged_at=None), [])
+
+
 def write_task(
     place: Place,
     serde: SerializerProtocol,
