@@ -113,6 +113,21 @@ def test_a_message_that_is_changed_in_place_changes_no_earlier_checkpoint(new_sa
     assert log()[0] == LONG + "!!!"
 
 
+def test_the_slightest_change_in_a_long_list_is_noticed_also_after_pruning(new_saver, chat):
+    saver, dice = new_saver(), random.Random(5)
+    messages = [HumanMessage(f"{n} {LONG}", additional_kwargs={"n": 1}) for n in range(70)]
+    for step in range(30):
+        dice.choice(messages).additional_kwargs["n"] = dice.choice([1, 1.0, True])
+        config = put_values(saver, chat, {"messages": messages, "half": messages[: 5 * step]})
+        if step % 4 == 0:
+            saver.prune([chat])
+        for reader in saver, new_saver():
+            assert repr(reader.get(config)["channel_values"]["messages"]) == repr(messages)
+        if step % 9 == 0:
+            put_values(saver, chat, {})
+            dice.choice([saver, new_saver()]).prune([chat])
+
+
 @pytest.mark.parametrize("window", [None, 30])
 def test_each_text_is_stored_once_and_a_turn_writes_no_more_in_a_long_thread(
     new_saver, store, chat, window

@@ -12,6 +12,7 @@ small record that refers to nodes, most of which an earlier checkpoint has alrea
 
     nodes.py          The kinds of node, and how a list becomes a tree of them
     values.py         Cuts values into nodes, and puts them together again
+    fingerprints.py   Tells quickly whether a value has been encoded before
     records.py        The head, checkpoints and pending writes, and their keys
     thread.py         Reads and writes one thread's entries, and caches its nodes
     history.py        Finds checkpoints and their ancestors, which listing.py pages through

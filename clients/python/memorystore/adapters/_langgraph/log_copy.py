@@ -64,18 +64,19 @@ class LogCopy:
     def commit(self, head: Head, values: list[Any], changes: Sequence[StateChange] = ()) -> None:
         """Commit a head and some changes, after which `values` are the thread's messages."""
         codec = self._codec
-        messages = _keyed(values, codec.encode_items(values))
+        children = codec.encode_items(values)
         logged = codec.items_of(head.logged) if head.logged else []
-        if not head.is_log_stale and logged == [each.child for each in messages[: len(logged)]]:
-            self._append(head, messages, len(logged), changes)
+        if not head.is_log_stale and logged == children[: len(logged)]:
+            self._append(head, children, _keyed(values, children, len(logged)), changes)
             return
+        messages = _keyed(values, children)
         old_keys = [each.key for each in _keyed([codec.decode(each) for each in logged], logged)]
         kept = _count_in_order([each.key for each in messages], old_keys)
-        stale = self._listing(head, messages[:kept])._replace(is_log_stale=True, logged_at=None)
+        stale = self._listing(head, children[:kept])._replace(is_log_stale=True, logged_at=None)
         self._thread.commit(codec, self._owner, stale, changes)
-        in_log = self._mend(messages[:kept])
         # What somebody has removed from the log stays away, although the thread has moved it.
-        self._append(head._replace(is_log_stale=False), messages, kept, (), set(old_keys) - in_log)
+        removed = set(old_keys) - self._mend(messages[:kept])
+        self._append(head._replace(is_log_stale=False), children, messages[kept:], (), removed)
 
     def logged_values(self, head: Head) -> list[Any]:
         items = self._codec.items_of(head.logged) if head.logged else []
@@ -113,23 +114,24 @@ class LogCopy:
         handed_over = self._thread.head._replace(logged=None, has_middleware=True)
         self._thread.commit(self._codec, self._owner, handed_over)
 
-    def _listing(self, head: Head, messages: list[_Message]) -> Head:
-        return head._replace(logged=self._codec.encode_list([each.child for each in messages]))
+    def _listing(self, head: Head, children: list[Child]) -> Head:
+        return head._replace(logged=self._codec.encode_list(children))
 
     def _append(
         self,
         head: Head,
-        messages: list[_Message],
-        start: int,
+        children: list[Child],
+        new: list[_Message],
         changes: Sequence[StateChange],
         left_out: frozenset[str] | set[str] = frozenset(),
     ) -> None:
-        """Append the messages from `start` on. The first commit also makes the changes."""
-        wanted = (None if each.key in left_out else self._stored(each) for each in messages[start:])
+        """Append the messages that end `children`. The first commit also makes the changes."""
+        start = len(children) - len(new)
+        wanted = (None if each.key in left_out else self._stored(each) for each in new)
         batches = list(_batches(wanted))[::-1]
         while batches:
             batch = batches.pop()
-            listing = self._listing(head, messages[: start + len(batch)])
+            listing = self._listing(head, children[: start + len(batch)])
             if batches:
                 listing = listing._replace(logged_at=None)
             stored = [each for each in batch if each]
@@ -203,11 +205,17 @@ def list_in(value: Any, default: list[Any] | None = None) -> list[Any]:
     return inner if isinstance(inner, list) else default or []
 
 
-def _keyed(values: list[Any], children: list[Child]) -> list[_Message]:
-    seen, messages = Counter[str](), []
-    for value, child in zip(values, children, strict=True):
-        name = ascii(value.id if isinstance(value, BaseMessage) and value.id else _digest(child))
-        messages.append(_Message(value, child, f"{name}{seen[name]}"))
+def _keyed(values: list[Any], children: list[Child], start: int = 0) -> list[_Message]:
+    """Return the messages from `start` on."""
+    if start == len(values):
+        return []
+    names = [
+        value.id if isinstance(value, BaseMessage) and value.id else _digest(child)
+        for value, child in zip(values, children, strict=True)
+    ]
+    seen, messages = Counter(names[:start]), []
+    for at, name in enumerate(names[start:], start):
+        messages.append(_Message(values[at], children[at], f"{name!a}{seen[name]}"))
         seen[name] += 1
     return messages
 

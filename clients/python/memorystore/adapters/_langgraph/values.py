@@ -3,42 +3,31 @@
 Lists, dicts, messages and LangGraph's own wrappers are cut, and so a long text is stored once
 wherever it turns up: in the input, in a task's writes, in a `Send` and in the state. All else is a
 leaf. Every byte of a user's data passes through the saver's serializer, which may encrypt it.
-
-Serializing a long thread at every step would be slow, and an encrypting serializer gives other
-bytes each time. So a value is first looked up by its fingerprint, which is its pickle. Unlike an
-object's identity, that notices a message that was changed in place. Pickles never leave the
-process.
 """
 
 import copy
-import io
-import pickle
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from typing import Any
 
-from langchain_core import messages as lc
 from langgraph.checkpoint.serde import types as serde_types
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.types import Overwrite, Send
 
-from memorystore.adapters._langgraph import nodes
+from memorystore.adapters._langgraph import fingerprints, nodes
 from memorystore.adapters._langgraph.nodes import Child, Fetch, NodeWriter
 
-# A subclass of these may validate its content, so it is left whole.
-_MESSAGES = {lc.AIMessage, lc.HumanMessage, lc.SystemMessage, lc.ToolMessage, lc.ChatMessage}
 # For each class that is cut, the attribute that is taken out.
-_CONTENT: dict[Any, str] = dict.fromkeys(_MESSAGES, "content") | {Send: "arg", Overwrite: "value"}
+_CONTENT: dict[Any, str] = dict.fromkeys(fingerprints.MESSAGES, "content")
+_CONTENT |= {Send: "arg", Overwrite: "value"}
 # This class is private. Should it go, a delta channel's snapshots are just stored whole.
 if snapshot := getattr(serde_types, "_DeltaSnapshot", None):
     _CONTENT[snapshot] = "value"
 
 _SCALARS = {type(None), bool, int, float}
 _SHORT_TEXT = 80
-# A list's item is left whole if its fingerprint is no longer than this.
-_SMALL_ITEM_BYTES = 150
+_BLOCK_ITEMS = 16
+_MOST_LISTS = 4
 
 
 @dataclass
@@ -50,16 +39,22 @@ class Known:
     children: dict[bytes, Child] = field(default_factory=dict)
     # The fingerprints of the messages that the serializer has loaded, from which to copy them.
     messages: dict[Child, bytes] = field(default_factory=dict)
+    # A thread's messages change little from step to step, so two things are kept of the last
+    # write's long lists: the children of each block of messages, by its fingerprint, and the items.
+    blocks: dict[bytes, list[Child]] = field(default_factory=dict)
+    lists: dict[Child, list[Child]] = field(default_factory=dict)
     # About how much memory that takes.
     size: int = 0
 
     def add_nodes(self, stored: dict[Child, bytes]) -> None:
         self.nodes |= stored
-        # Each node's data is usually held once more, in a fingerprint.
-        self.size += sum(2 * len(node) + 300 for node in stored.values())
+        # Each node's data is usually held twice more, in fingerprints.
+        self.size += sum(3 * len(node) + 300 for node in stored.values())
 
     def keep_only(self, live: set[Child]) -> None:
         stored, self.nodes, self.size = self.nodes, {}, 0
+        self.blocks = {key: block for key, block in self.blocks.items() if live.issuperset(block)}
+        self.lists = {child: items for child, items in self.lists.items() if child in live}
         self.add_nodes({reference: stored[reference] for reference in live})
         self.children = {
             fingerprint: child
@@ -84,8 +79,10 @@ class Codec:
         self._known = known
         self._fetch = fetch
         self._writer = NodeWriter()
-        # Like `Known.children`, for values whose nodes may not be stored yet.
+        # Like those of `Known`, for values whose nodes may not be stored yet.
         self._encoded: dict[bytes, Child] = {}
+        self._blocks: dict[bytes, list[Child]] = {}
+        self._lists: dict[Child, list[Child]] = {}
 
     def unstored_nodes(self) -> dict[Child, bytes]:
         stored = self._known.nodes
@@ -95,6 +92,8 @@ class Codec:
         """Call this once the `unstored_nodes` have been stored."""
         self._known.add_nodes(self.unstored_nodes())
         self._known.children |= self._encoded
+        self._known.blocks = self._blocks or self._known.blocks
+        self._known.lists = self._lists or self._known.lists
 
     def encode(self, value: Any) -> Child:
         kind = type(value)
@@ -113,14 +112,30 @@ class Codec:
             return self._encode_shell(blanked, places, [value[at] for at in places])
         return self._remembered(value, self._encode_leaf)
 
-    def encode_items(self, items: Iterable[Any]) -> list[Child]:
-        return [self._remembered(item, self._encode_item) for item in items]
+    def encode_items(self, items: list[Any]) -> list[Child]:
+        children: list[Child] = []
+        for start in range(0, len(items), _BLOCK_ITEMS):
+            block = items[start : start + _BLOCK_ITEMS]
+            key = fingerprints.of_messages(block) if len(block) == _BLOCK_ITEMS else b""
+            encoded = self._known.blocks.get(key) or [
+                self._remembered(item, self._encode_item) for item in block
+            ]
+            if key:
+                self._blocks[key] = encoded
+            children += encoded
+        return children
 
     def encode_list(self, items: list[Child]) -> Child:
-        return self._writer.list(items)
+        if len(items) < _BLOCK_ITEMS:
+            return self._writer.list(items)
+        same = (each for each, its in (self._known.lists | self._lists).items() if its == items)
+        child = next(same, None) or self._writer.list(items)
+        if len(self._lists) < _MOST_LISTS:
+            self._lists[child] = items
+        return child
 
     def _remembered(self, value: Any, encode: Callable[[Any, bytes], Child]) -> Child:
-        if not (fingerprint := _fingerprint(value)):
+        if not (fingerprint := fingerprints.of(value)):
             return encode(value, b"")
         child = self._known.children.get(fingerprint) or self._encoded.get(fingerprint)
         if child is None:
@@ -128,7 +143,7 @@ class Codec:
         return child
 
     def _encode_item(self, item: Any, fingerprint: bytes) -> Child:
-        is_small = 0 < len(fingerprint) <= _SMALL_ITEM_BYTES
+        is_small = 0 < len(fingerprint) <= fingerprints.SMALL_BYTES
         return self._encode_leaf(item) if is_small else self.encode(item)
 
     def _encode_leaf(self, value: Any, _fingerprint: bytes = b"") -> Child:
@@ -149,39 +164,45 @@ class Codec:
 
     def fetch_all(self, children: Iterable[Child]) -> None:
         """Fetch all that these children need, in as few calls as their trees have levels."""
-        known, made = self._known, self._writer.made
-        while level := set(nodes.references_in(children)) - known.messages.keys() - made.keys():
+        messages, lists, made = self._known.messages, self._known.lists, self._writer.made
+        while level := {
+            each
+            for each in nodes.references_in(child for child in children if child not in lists)
+            if not (each in messages or each in made)
+        }:
             found = self._fetch(level)
             children = [child for each in level for child in nodes.children_of(found[each])]
 
     def items_of(self, child: Child) -> list[Child]:
         """Return the items of a list that was encoded with `encode_list`."""
         self.fetch_all([child])
-        return nodes.items_of(self._node_of(child), self._node_of)
+        return self._items(child)
+
+    def _items(self, child: Child) -> list[Child]:
+        return self._known.lists.get(child) or nodes.items_of(self._node_of(child), self._node_of)
 
     def decode(self, child: Child) -> Any:
         """Return a new copy of a value. Its nodes must have been fetched."""
         if fingerprint := self._known.messages.get(child):
-            return _message_from(fingerprint)
+            return fingerprints.message_from(fingerprint)
         node = self._node_of(child)
         kind = node[:1]
         if kind == nodes.LIST:
-            return [self.decode(item) for item in nodes.items_of(node, self._node_of)]
+            return [self.decode(item) for item in self._items(child)]
         if kind == nodes.SHELL:
             rest, places, taken_out = nodes.fields_of(node)
-            values = map(self.decode, nodes.items_of(self._node_of(taken_out), self._node_of))
+            values = map(self.decode, self._items(taken_out))
             value = _filled(self.decode(rest), dict(zip(places, values, strict=True)))
             return self._remember(child, value) if type(value) in _CONTENT else value
         type_name, data = nodes.fields_of(node)
         if kind == nodes.LARGE_LEAF:
-            pieces = nodes.items_of(self._node_of(data), self._node_of)
-            data = b"".join(nodes.fields_of(self._node_of(piece))[0] for piece in pieces)
+            data = b"".join(nodes.fields_of(self._node_of(piece))[0] for piece in self._items(data))
         return self._remember(child, self.serde.loads_typed((type_name, data)))
 
     def _remember(self, child: Child, value: Any) -> Any:
-        if child not in self._writer.made and (fingerprint := _fingerprint(value)):
+        if child not in self._writer.made and (fingerprint := fingerprints.of(value)):
             self._known.children[fingerprint] = child
-            if type(value) in _MESSAGES:
+            if type(value) in fingerprints.MESSAGES:
                 self._known.messages[child] = fingerprint
         return value
 
@@ -215,32 +236,3 @@ def _filled(shell: Any, values: dict[Any, Any]) -> Any:
     for name, value in values.items():
         object.__setattr__(shell, name, value)
     return shell
-
-
-def _fingerprint(value: Any) -> bytes:
-    """Return bytes that only equal values share, or none if the value cannot be pickled."""
-    kind, buffer = type(value), io.BytesIO()
-    pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
-    pickler.fast = True  # Otherwise the bytes would depend on which strings are the same object.
-    with suppress(Exception):
-        pickler.dump((kind, value.__dict__, value.model_extra) if kind in _MESSAGES else [value])
-        data = buffer.getvalue()
-        if kind in _MESSAGES or len(data) <= _SMALL_ITEM_BYTES:
-            return data
-        # Each version of a growing value is remembered, and must not take its whole size.
-        return data[:_SMALL_ITEM_BYTES] + blake2b(data, digest_size=16).digest()
-    return b""
-
-
-def _message_from(fingerprint: bytes) -> lc.BaseMessage:
-    kind, fields, extra = pickle.loads(fingerprint)
-    message: lc.BaseMessage = kind.__new__(kind)
-    message.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_extra__": extra,
-            "__pydantic_fields_set__": set(fields),
-            "__pydantic_private__": None,
-        }
-    )
-    return message
