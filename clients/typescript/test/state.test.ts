@@ -69,3 +69,21 @@ test("a saved run stays for the wrong agent or owner, and goes with the session"
   await client.eraseOwner({ owner: "eve" });
   await fails(session.saveRunState(state), Code.NOT_FOUND);
 });
+
+test("a run is not saved to a new conversation with the same id", async () => {
+  const { agent, conversationId: sessionId, session, state, log } = await paused("ida");
+  const other = () => open({ sessionId, owner: "ida" }).session;
+  await other().addItems([{ role: "user", content: "Any news?" }]);
+  await session.saveRunState(state);
+  const loaded = await other().getRunState(agent);
+  assert.ok(loaded);
+  await client.eraseOwner({ owner: "ida" });
+  await session.addItems([{ role: "user", content: "Hello again" }]);
+  for (const each of [session, other()]) {
+    await fails(each.saveRunState(state), Code.NOT_FOUND);
+    await fails(each.saveRunState(loaded), Code.NOT_FOUND);
+  }
+  for (const each of loaded.getInterruptions()) loaded.approve(each);
+  await assert.rejects(run(agent, loaded, { session }), /CONVERSATION_NOT_FOUND/);
+  assert.deepEqual([await session.getRunState(agent), (await log()).length], [undefined, 1]);
+});

@@ -390,3 +390,26 @@ async def test_a_saved_run_stays_for_the_wrong_agent_or_owner_and_goes_with_the_
     with pytest.raises(errors.NotFoundError):
         await session.save_run_state(state)
     assert not store.get_conversation(chat).etag
+
+
+async def test_a_run_is_not_saved_to_a_new_conversation_with_the_same_id(
+    session, connection, store, chat, owner
+):
+    model = ScriptedModel([[function_call("refund", {}, call_id="c1")]])
+    agent = Agent(name="test", model=model, tools=[refund])
+    result = await Runner.run(agent, "Refund me", session=session, run_config=NO_TRACING)
+    other = MemoryStoreSession(chat, connection, owner=owner)
+    await other.add_items([{"role": "user", "content": "Any news?"}])
+    await session.save_run_state(result.to_state())
+    loaded = await other.get_run_state(agent)
+    store.erase_owner(owner)
+    await session.add_items([{"role": "user", "content": "Hello again"}])
+    for state in result.to_state(), loaded:
+        for each in session, MemoryStoreSession(chat, connection, owner=owner):
+            with pytest.raises(errors.NotFoundError):
+                await each.save_run_state(state)
+    loaded.approve(*loaded.get_interruptions())
+    with pytest.raises(errors.NotFoundError):
+        await Runner.run(agent, loaded, session=session, run_config=NO_TRACING)
+    assert not list(store.list_state(chat))
+    assert kinds(await session.get_items()) == ["user"]

@@ -12,10 +12,15 @@ from typing import Any
 import grpc
 from agents import RunContextWrapper
 
-from memorystore import AsyncClient, ChatMessage, Conversation
+from memorystore import AsyncClient, ChatMessage, Conversation, StateChange
 from memorystore.errors import AbortedError, NotFoundError
 
 Items = Sequence[Mapping[str, Any]]
+# A server's address and a conversation's id.
+Place = tuple[str, str]
+
+# The SDK gives a `RunState` a shallow copy of the run's wrapper, which keeps this attribute.
+_SEEN = "_memorystore_seen"
 
 
 class _Restart(enum.Enum):
@@ -34,16 +39,23 @@ class WriteGuard:
     That guard infers a turn, which lasts from a read or a stored question to the stored answer.
     """
 
-    def __init__(self, run: RunContextWrapper[Any] | None = None) -> None:
+    def __init__(
+        self, run: RunContextWrapper[Any] | None = None, seen: Conversation | None = None
+    ) -> None:
         self._is_run = run is not None
         self._is_resumed = run is not None and _has_begun(run)
-        self._seen: Conversation | None = None
+        # A run that resumes is bound to what it saw before its pause.
+        self._seen = seen if self._is_resumed else None
         self._restart = _Restart.NONE
         # What a limited read found in place of the seen conversation. A restart is bound to it.
         self._found: Conversation | None = None
         # When a compaction is refused, the SDK rolls back: it clears the session and adds the old
         # history again. That history is erased too, so no write may start afresh before a read.
         self._expects_rollback = False
+
+    @property
+    def seen(self) -> Conversation | None:
+        return self._seen
 
     def note_read(self, conversation: Conversation, *, limited: bool) -> None:
         """Note what a read found. A run starts with a read, so a read may end the old one's ties.
@@ -98,12 +110,7 @@ class WriteGuard:
         except NotFoundError:
             pass
         self._expects_rollback |= _has_compaction(items)
-        raise NotFoundError(
-            "CONVERSATION_NOT_FOUND: the conversation was erased, was deleted or expired after it "
-            "was read, so these items are not stored; a new run starts a new conversation",
-            grpc.StatusCode.NOT_FOUND,
-            "CONVERSATION_NOT_FOUND",
-        )
+        raise _gone("these items are")
 
     def _required(self, items: Items) -> Conversation | None:
         """Return the conversation that the items must go to, or None if they may start one."""
@@ -120,6 +127,46 @@ class WriteGuard:
         if self._restart is _Restart.WITH_USER_MESSAGE:
             return any(item.get("role") == "user" for item in items)
         return self._restart is _Restart.ANY
+
+
+def note_seen(run: object, place: Place, conversation: Conversation | None) -> None:
+    """Note on a run's wrapper which conversation the run has seen."""
+    if run is not None and conversation is not None:
+        vars(run)[_SEEN] = {**getattr(run, _SEEN, {}), place: _copy(conversation)}
+
+
+def seen_by(run: object, place: Place) -> Conversation | None:
+    seen: dict[Place, Conversation] = getattr(run, _SEEN, {})
+    return seen.get(place)
+
+
+async def store_run(
+    client: AsyncClient,
+    conversation_id: str,
+    change: StateChange,
+    owner: str,
+    seen: Conversation | None,
+) -> None:
+    """Store a paused run. Raise `NotFoundError` if the conversation that it has seen is gone."""
+    if seen is None:
+        await client.update_state(conversation_id, [change], owner=owner, must_exist=True)
+        return
+    while _is_same(current := await client.get_conversation(conversation_id), seen):
+        with suppress(AbortedError):
+            await client.update_state(
+                conversation_id, [change], owner=owner, expected_etag=current.etag
+            )
+            return
+    raise _gone("this run is")
+
+
+def _gone(subject: str) -> NotFoundError:
+    return NotFoundError(
+        "CONVERSATION_NOT_FOUND: the conversation was erased, was deleted or expired after it "
+        f"was read, so {subject} not stored; a new run starts a new conversation",
+        grpc.StatusCode.NOT_FOUND,
+        "CONVERSATION_NOT_FOUND",
+    )
 
 
 def _has_begun(run: RunContextWrapper[Any]) -> bool:

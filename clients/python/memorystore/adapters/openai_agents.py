@@ -21,14 +21,13 @@ from memorystore import (
     Conversation,
     Role,
     StateChange,
-    StateEntry,
     WindowOptions,
     native,
 )
 from memorystore._sdk_objects import plain
 from memorystore._text import well_formed
 from memorystore.adapters._agents_call_ids import separate_calls
-from memorystore.adapters._agents_guard import WriteGuard
+from memorystore.adapters._agents_guard import Place, WriteGuard, note_seen, seen_by, store_run
 from memorystore.adapters._owner import check_owner
 from memorystore.errors import AbortedError, PermissionDeniedError, UnimplementedError
 from memorystore.v1.memory_store_pb2 import ListMessagesResponse
@@ -109,7 +108,9 @@ class MemoryStoreSession(SessionABC):
             conversation, items = await self._newest(limit)
         else:
             conversation, items = await self._client.get_conversation(self.session_id), []
-        self._guard_of(wrapper).note_read(conversation, limited=limited)
+        guard = self._guard_of(wrapper)
+        guard.note_read(conversation, limited=limited)
+        note_seen(wrapper, self._place, guard.seen)
         return items
 
     _windowed_get_items = get_items
@@ -131,6 +132,7 @@ class MemoryStoreSession(SessionABC):
                 guard.append(self._client, self.session_id, values, messages, self._owner)
             )
             if wrapper is not None:
+                note_seen(wrapper, self._place, guard.seen)
                 # The run has moved the conversation on, so the program's own turn is over.
                 self._guard = WriteGuard()
 
@@ -160,44 +162,53 @@ class MemoryStoreSession(SessionABC):
     async def save_run_state(self, state: RunState[Any], **options: Any) -> None:
         """Store a paused run, in place of any other. `options` are for `RunState.to_string`.
 
-        If the run's conversation has been erased, this raises `NotFoundError` and stores nothing.
+        If the run's conversation has been erased, this raises `NotFoundError` and stores nothing,
+        even if a new conversation has the same id.
         """
         self._check_open()
         change = StateChange(
             key=_RUN_STATE_KEY, value=well_formed(state.to_string(**options)).encode()
         )
-        await _settled(
-            self._client.update_state(self.session_id, [change], owner=self._owner, must_exist=True)
-        )
+        seen = seen_by(_wrapper_of(state), self._place) or self._guard.seen
+        await _settled(store_run(self._client, self.session_id, change, self._owner, seen))
 
     async def get_run_state(self, agent: Agent[Any], **options: Any) -> RunState[Any] | None:
         """Return the saved run and leave it stored, as when you show what waits for approval.
 
         `agent` is the one that the run started with, and `options` are for `RunState.from_string`.
         """
-        entry = await self._saved_run()
-        return await _run_state_in(entry, agent, options) if entry else None
+        saved = await self._saved_run(agent, options)
+        return saved[0] if saved else None
 
     async def take_run_state(self, agent: Agent[Any], **options: Any) -> RunState[Any] | None:
         """Like `get_run_state`, but remove the run. Of many who try at once, exactly one gets it.
 
         The others get None, so an approved tool runs only once. A run that cannot be loaded stays.
         """
-        if (entry := await self._saved_run()) is None:
+        if (saved := await self._saved_run(agent, options)) is None:
             return None
-        state = await _run_state_in(entry, agent, options)
-        removal = StateChange(key=_RUN_STATE_KEY, remove=True, expected_version=entry.version)
+        state, version = saved
+        removal = StateChange(key=_RUN_STATE_KEY, remove=True, expected_version=version)
         try:
             await _settled(self._client.update_state(self.session_id, [removal]))
         except AbortedError:
             return None
         return state
 
-    async def _saved_run(self) -> StateEntry | None:
+    async def _saved_run(
+        self, agent: Agent[Any], options: dict[str, Any]
+    ) -> tuple[RunState[Any], str] | None:
+        """Return the saved run and the version of its key."""
         self._check_open()
         response = await self._client.get_state(self.session_id, [_RUN_STATE_KEY])
         check_owner(response.conversation, self._owner)
-        return response.entries[0] if response.entries else None
+        if not response.entries:
+            return None
+        [entry] = response.entries
+        # Early SDKs have no such class, so it is looked up only here.
+        state = await agents.RunState.from_string(agent, entry.value.decode(), **options)
+        note_seen(_wrapper_of(state), self._place, response.conversation)
+        return state, entry.version
 
     def close(self) -> Awaitable[None]:
         """Refuse further calls, and close the client if the session made it. The data stays.
@@ -208,6 +219,10 @@ class MemoryStoreSession(SessionABC):
             self._closing = _Closing(self._client if self._owns_client else None)
         return self._closing
 
+    @property
+    def _place(self) -> Place:
+        return self._client._address, self.session_id
+
     def _check_open(self) -> None:
         if self._closing is not None:
             raise RuntimeError("MemoryStoreSession is closed")
@@ -217,7 +232,7 @@ class MemoryStoreSession(SessionABC):
             return self._guard
         # A subclass of the wrapper may not be hashable, so its id is the key while it lives.
         if id(run) not in self._guards_by_run:
-            self._guards_by_run[id(run)] = WriteGuard(run)
+            self._guards_by_run[id(run)] = WriteGuard(run, seen_by(run, self._place))
             weakref.finalize(run, self._guards_by_run.pop, id(run))
         return self._guards_by_run[id(run)]
 
@@ -339,11 +354,8 @@ def _settled(write: Awaitable[_Result]) -> Awaitable[_Result]:
     return write
 
 
-async def _run_state_in(
-    entry: StateEntry, agent: Agent[Any], options: dict[str, Any]
-) -> RunState[Any]:
-    # Early SDKs have no such class, so it is looked up only here.
-    return await agents.RunState.from_string(agent, entry.value.decode(), **options)
+def _wrapper_of(state: RunState[Any]) -> object:
+    return getattr(state, "_context", None)
 
 
 def _parse(rendered_json: str) -> list[TResponseInputItem]:

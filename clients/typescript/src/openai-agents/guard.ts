@@ -11,6 +11,10 @@ import { Code, hasCode, MemoryStoreError } from "../errors.js";
 import type { Conversation } from "../gen/memorystore/v1/conversation_pb.js";
 import { toMessage } from "./native.js";
 
+// The conversations that each run has seen, by server and id. All sessions share this, because one
+// may save or resume a run that another began.
+const seenByRuns = new WeakMap<RunContext, Map<string, Conversation>>();
+
 /**
  * Remembers the conversation that a caller has seen, and appends to no other.
  *
@@ -21,6 +25,7 @@ import { toMessage } from "./native.js";
 export class WriteGuard {
   readonly #client: MemoryStoreClient;
   readonly #target: { conversationId: string; owner: string };
+  readonly #run: RunContext | undefined;
   readonly #isRun: boolean;
   readonly #isResumed: boolean;
   #seen: Conversation | undefined;
@@ -40,6 +45,15 @@ export class WriteGuard {
     this.#target = target;
     this.#isRun = run !== undefined;
     this.#isResumed = run !== undefined && hasBegun(run);
+    this.#run = run;
+    // A run that resumes is bound to what it saw before its pause.
+    if (this.#isResumed) this.#seen = this.#seenBy(run);
+  }
+
+  /** Notes which conversation a run has seen, or was loaded from. */
+  noteSeen(run: RunContext | undefined, conversation: Conversation | undefined): void {
+    if (!run || !conversation) return;
+    seenByRuns.set(run, (seenByRuns.get(run) ?? new Map()).set(this.#place(), conversation));
   }
 
   /**
@@ -55,6 +69,7 @@ export class WriteGuard {
       this.#restart = { by, found };
     } else {
       this.#seen = found;
+      this.noteSeen(this.#run, found);
       this.#restart = undefined;
     }
   }
@@ -69,6 +84,7 @@ export class WriteGuard {
     const write = async (condition: { mustExist: boolean } | { expectedEtag: string }) => {
       const { conversation } = await this.#client.appendMessages({ ...request, ...condition });
       this.#seen = conversation;
+      this.noteSeen(this.#run, conversation);
       // A run's later writes hold no user message, so one that does starts another turn.
       const by = roleOf(items.at(-1)) === "assistant" ? () => true : hasUserMessage;
       this.#restart = this.#isRun ? undefined : { by };
@@ -90,8 +106,45 @@ export class WriteGuard {
       if (!hasCode(error, Code.NOT_FOUND)) throw error;
     }
     this.#expectsRollback ||= hasCompaction(items);
-    throw new MemoryStoreError(
-      "the conversation was erased, was deleted or expired after it was read, so these items are " +
+    throw this.#gone("these items are");
+  }
+
+  /**
+   * Stores a paused run, or fails with CONVERSATION_NOT_FOUND if its conversation is gone. A run
+   * that never reached a session with its context is held to what this guard has seen.
+   */
+  async storeRun(run: RunContext, key: string, value: Uint8Array): Promise<void> {
+    const changes = [{ key, action: { case: "value" as const, value } }];
+    const seen = this.#seenBy(run) ?? this.#seen;
+    if (!seen) {
+      await this.#client.updateState({ ...this.#target, changes, mustExist: true });
+      return;
+    }
+    const { conversationId } = this.#target;
+    for (;;) {
+      const { conversation } = await this.#client.getConversation({ conversationId });
+      if (!conversation || !isSame(seen, conversation)) throw this.#gone("this run is");
+      try {
+        const expectedEtag = conversation.etag;
+        await this.#client.updateState({ ...this.#target, changes, expectedEtag });
+        return;
+      } catch (error) {
+        if (!hasCode(error, Code.ABORTED)) throw error;
+      }
+    }
+  }
+
+  #seenBy(run: RunContext | undefined): Conversation | undefined {
+    return run && seenByRuns.get(run)?.get(this.#place());
+  }
+
+  #place(): string {
+    return `${this.#client.address} ${this.#target.conversationId}`;
+  }
+
+  #gone(subject: string): MemoryStoreError {
+    return new MemoryStoreError(
+      `the conversation was erased, was deleted or expired after it was read, so ${subject} ` +
         "not stored; a new run starts a new conversation",
       { address: this.#client.address, code: Code.NOT_FOUND, reason: "CONVERSATION_NOT_FOUND" },
     );

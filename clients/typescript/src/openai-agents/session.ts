@@ -128,16 +128,11 @@ export class MemoryStoreSession implements RunContextAwareSession {
 
   /**
    * Stores a paused run, in place of any other. If the run's conversation has been erased, this
-   * fails with CONVERSATION_NOT_FOUND and stores nothing.
+   * fails with CONVERSATION_NOT_FOUND and stores nothing, even if a new one has the same id.
    */
   async saveRunState<Context>(state: RunState<Context, AnyAgent>): Promise<void> {
     const value = new TextEncoder().encode(state.toString());
-    await this.#client.updateState({
-      conversationId: this.#id,
-      owner: this.#owner,
-      mustExist: true,
-      changes: [{ key: RUN_STATE_KEY, action: { case: "value", value } }],
-    });
+    await this.#guard(undefined).storeRun(state._context, RUN_STATE_KEY, value);
   }
 
   /**
@@ -187,6 +182,7 @@ export class MemoryStoreSession implements RunContextAwareSession {
           contextStrategy: "replace",
         })
       : RunState.fromString<Context, Start>(agent, text));
+    this.#guard(undefined).noteSeen(state._context, conversation);
     return { state, version: entry.version };
   }
 
