@@ -3,14 +3,16 @@
 import json
 import random
 
+import grpc
 import pytest
+from pydantic import TypeAdapter
 from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, ImageUrl, ModelRetry
 from pydantic_ai import messages as ai
 from pydantic_ai.conversation import Conversation
 from pydantic_ai.conversation_store import ConversationConflict, InMemoryConversationStore
 from pydantic_ai.models.function import FunctionModel
 
-from memorystore import AsyncClient, assistant, native, system, text_of, user
+from memorystore import AsyncClient, assistant, errors, native, system, text_of, user
 from memorystore.adapters.pydantic_ai import MemoryStoreConversationStore
 from memorystore_server.formats import KNOWN_FORMATS
 
@@ -215,3 +217,151 @@ async def test_titles_listing_and_deleting(conversations, store, chat, owner):
     assert store.get_conversation(chat).etag
     await conversations.delete(chat, scope=owner)
     assert not store.get_conversation(chat).etag
+
+
+async def go(conversations, chat, **where):
+    revision = (await conversations.read_record(chat)).revision
+    return await conversations.branch(chat, expected_revision=revision, **where)
+
+
+async def tips(conversations, chat):
+    return (await conversations.read_record(chat)).branches
+
+
+@pytest.mark.parametrize("detour", ["none", "before", "after"])
+@pytest.mark.parametrize("instead", [["[redacted]"], []])
+async def test_a_branch_keeps_its_history_when_its_branching_point_is_edited_or_removed(
+    conversations, store, chat, instead, detour
+):
+    for prompt in "abc":
+        await turn(conversations, chat, prompt)
+    await go(conversations, chat, at=4)
+    await turn(conversations, chat, "d")
+    [tip] = await tips(conversations, chat)
+    if detour == "before":  # The branching point leaves the log, and returns under a new sequence.
+        await go(conversations, chat, at=1)
+        await go(conversations, chat, from_entry=(await tips(conversations, chat))[-1])
+    sequence = list(store.list_messages(chat))[3].sequence
+    if instead:
+        store.update_message(chat, sequence, assistant(*instead))
+    else:
+        store.remove_messages(chat, sequences=[sequence])
+    if detour == "after":
+        await go(conversations, chat, at=1)
+    back = await go(conversations, chat, from_entry=tip)
+    assert said(back) == log_of(store, chat) == ["a", "ok", "b", *instead, "c", "ok"]
+
+
+async def test_an_entry_that_an_edit_has_split_leaves_and_returns_whole(conversations, store, chat):
+    parts = [ai.UserPromptPart("a"), ai.SystemPromptPart("b"), ai.UserPromptPart("c")]
+    await conversations.save(Conversation(messages=[ai.ModelRequest(parts)], conversation_id=chat))
+    store.update_message(chat, 2, user("[redacted]"))
+    await go(conversations, chat, at=0)
+    await go(conversations, chat, from_entry=(await tips(conversations, chat))[0])
+    assert log_of(store, chat) == ["a", "[redacted]", "c"]
+
+
+@pytest.mark.parametrize("saves_between", [False, True])
+@pytest.mark.parametrize("removes", [False, True])
+async def test_a_save_does_not_undo_an_edit_or_a_removal(
+    conversations, store, chat, removes, saves_between
+):
+    for prompt in "My card is 4111", "b":
+        await turn(conversations, chat, prompt)
+    held = await conversations.load(chat)
+    if removes:
+        store.remove_messages(chat, sequences=[1])
+    else:
+        store.update_message(chat, 1, user("[redacted]"))
+    if saves_between:
+        await conversations.save(result := await scripted().run("c", conversation=held))
+        held = result.conversation
+    held = (await scripted().run("d", conversation=held)).conversation
+    adapter = TypeAdapter(Conversation)
+    with pytest.raises(ConversationConflict):
+        await conversations.save(adapter.validate_json(adapter.dump_json(held)))
+    assert "My card is 4111" not in log_of(store, chat)
+
+    fresh = await conversations.load(chat)
+    fresh.messages = [ai.ModelRequest([ai.UserPromptPart("Anew")])]
+    fresh.new_message_index = None
+    await conversations.save(fresh)
+    assert log_of(store, chat) == ["Anew"]
+
+
+async def test_a_new_title_does_not_stop_a_branch(conversations, chat):
+    revision = (await turn(conversations, chat, "a")).conversation.revision
+    await conversations.update(chat, title="Trip")
+    assert said(await conversations.branch(chat, at=1, expected_revision=revision)) == ["a"]
+
+
+@pytest.mark.parametrize("scope", [None, "another"])
+async def test_a_fork_shows_another_agents_new_message(conversations, store, chat, scope):
+    store.append_messages(chat, [user("x"), user("q"), assistant("a")])
+    store.remove_messages(chat, sequences=[1])
+    fork = await conversations.fork(chat, scope=scope, source_scope=None)
+    assert (await conversations.load(fork.conversation_id)).revision == fork.revision
+    store.append_messages(fork.conversation_id, [user("new")])
+    assert said(await conversations.load(fork.conversation_id)) == ["q", "a", "new"]
+    with pytest.raises(ConversationConflict):
+        await conversations.save(fork)
+
+
+@pytest.mark.parametrize("how", ["clear", "remove", "edit"])
+async def test_a_pause_ends_when_its_call_leaves_the_log(conversations, store, chat, how):
+    await turn(conversations, chat, "Refund", scripted([ai.ToolCallPart("refund", {}, "c1")]))
+    store.append_messages(chat, [user("Any news?")])
+    assert (await conversations.load(chat)).deferred_tool_requests
+    if how == "edit":
+        store.update_message(chat, 2, assistant("[redacted]"))
+    else:
+        store.remove_messages(chat, **({"log": True} if how == "clear" else {"sequences": [2]}))
+    assert (await conversations.load(chat)).deferred_tool_requests is None
+    await turn(conversations, chat, "Hi")
+
+
+def fill(store, chat, size, count):
+    """Store more than one write can hold, and return the texts."""
+    texts = [str(number).ljust(size) for number in range(count)]
+    for batch in texts[: count // 2], texts[count // 2 :]:
+        store.append_messages(chat, map(user, batch))
+    return texts
+
+
+@pytest.mark.parametrize(("size", "count"), [(1 << 20, 13), (1, 10_002)])
+async def test_a_large_conversation_is_forked_and_returned_to(
+    conversations, store, chat, size, count
+):
+    texts = fill(store, chat, size, count)
+    whole = await conversations.fork(chat)
+    await go(conversations, chat, at=1)
+    [tip] = await tips(conversations, chat)
+    of_branch = await conversations.fork(chat, from_entry=tip)
+    await go(conversations, chat, from_entry=tip)
+    for each in chat, whole.conversation_id, of_branch.conversation_id:
+        assert log_of(store, each) == texts
+    assert [entry.key for entry in store.list_state(chat)] == ["pydantic-ai/record"]
+
+
+async def test_an_interrupted_return_or_fork_loses_nothing(conversations, store, chat, monkeypatch):
+    texts = fill(store, chat, 1 << 20, 4)
+    await go(conversations, chat, at=0)
+    await turn(conversations, chat, "Other")
+    [tip] = await tips(conversations, chat)
+    append = AsyncClient.append_messages
+
+    def only_creating(client, *arguments, expected_etag, **options):
+        if expected_etag:
+            raise errors.UnavailableError("cut off", grpc.StatusCode.UNAVAILABLE, "")
+        return append(client, *arguments, expected_etag=expected_etag, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AsyncClient, "append_messages", only_creating)
+        with pytest.raises(errors.UnavailableError):
+            await conversations.fork(chat, from_entry=tip, new_conversation_id=f"{chat}-fork")
+        with pytest.raises(errors.UnavailableError):
+            await go(conversations, chat, from_entry=tip)
+    assert not store.get_conversation(f"{chat}-fork").etag
+    assert said(await go(conversations, chat, from_entry=tip)) == log_of(store, chat) == texts
+    [other] = await tips(conversations, chat)
+    assert said(await go(conversations, chat, from_entry=other)) == ["Other", "ok"]

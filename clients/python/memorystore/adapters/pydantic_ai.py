@@ -1,15 +1,17 @@
 """A `ConversationStore` of Pydantic AI that is kept in MemoryStore."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from datetime import UTC
-from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from pydantic import TypeAdapter
+from pydantic_ai import AgentRunResult
+from pydantic_ai import conversation as ai
 from pydantic_ai.conversation_store import (
     ConversationConflict,
     ConversationDetails,
@@ -20,7 +22,9 @@ from pydantic_ai.conversation_store import (
 from pydantic_core import to_json
 
 from memorystore import AsyncClient, ChatMessage, Conversation, StateChange, errors
-from memorystore.adapters._pydantic_ai.branches import Branches, entry_id_of, labelled, taken_back
+from memorystore.adapters._pydantic_ai.branches import Branches, entry_id_of
+from memorystore.adapters._pydantic_ai.fork import fork
+from memorystore.adapters._pydantic_ai.pause import still_waiting
 from memorystore.adapters._pydantic_ai.read import from_stored, pair_results
 from memorystore.adapters._pydantic_ai.write import to_stored
 
@@ -35,6 +39,14 @@ _RECORDS = TypeAdapter(ConversationRecord)
 # record. This holds that conversation's id, for the current task.
 _last_read: ContextVar[str] = ContextVar("memorystore_conversation")
 
+# A revision has two halves. The first changes with each save and with the newest entry, and must
+# match for any write. The second is the etag at which the caller's messages were those of the log.
+# Only that shows an edit or a removal, so it must match for a save that rewrites the history.
+_BEFORE_ETAG = " etag="
+# Pydantic AI compares revisions whole. This holds the caller's during a save or a branch, so that
+# `read_record` can answer with it if the first half matches.
+_held: ContextVar[str | None] = ContextVar("memorystore_revision", default=None)
+
 
 class _Read(NamedTuple):
     conversation: Conversation
@@ -46,7 +58,8 @@ class MemoryStoreConversationStore(ConversationStore):
 
     A conversation's `scope` is its owner, and other agents' messages are loaded with the rest. As
     with any other writer, a save raises `ConversationConflict` if one of them has appended since
-    the load. Deleting a conversation deletes all of its branches. A fork has its own copy.
+    the load. A save never undoes an edit or a removal that was made since then. Deleting a
+    conversation deletes all of its branches. A fork has its own copy.
     """
 
     def __init__(self, client: AsyncClient | None = None) -> None:
@@ -56,9 +69,43 @@ class MemoryStoreConversationStore(ConversationStore):
         """
         self._client = client or AsyncClient()
 
+    async def save(
+        self, conversation: ai.Conversation | AgentRunResult[Any], *, scope: str | None = None
+    ) -> list[ConversationEntry]:
+        held = (
+            conversation.conversation if isinstance(conversation, AgentRunResult) else conversation
+        )
+        with _holding(held.revision):
+            return await super().save(conversation, scope=scope)
+
+    async def branch(
+        self,
+        conversation_id: str,
+        *,
+        at: int | None = None,
+        from_entry: str | None = None,
+        expected_revision: str | None,
+        scope: str | None = None,
+    ) -> ai.Conversation:
+        # A branch reads its messages afresh, so the caller's etag does not matter.
+        record = await self.read_record(conversation_id)
+        if record and _first_half(record.revision) == _first_half(expected_revision):
+            expected_revision = record.revision
+        with _holding(expected_revision):
+            return await super().branch(
+                conversation_id,
+                at=at,
+                from_entry=from_entry,
+                expected_revision=expected_revision,
+                scope=scope,
+            )
+
     async def read_record(self, conversation_id: str) -> ConversationRecord | None:
         _last_read.set(conversation_id)
-        return (await self._read_whole(conversation_id)).record
+        record, held = (await self._read_whole(conversation_id)).record, _held.get()
+        if record and held and _first_half(held) == _first_half(record.revision):
+            return replace(record, revision=held)
+        return record
 
     async def read_records(
         self, *, scope: str | None = None, limit: int | None = None
@@ -102,19 +149,23 @@ class MemoryStoreConversationStore(ConversationStore):
     ) -> None:
         if record.scope == "":
             raise ValueError("scope must not be empty; pass None for a conversation with no owner")
-        # The other fields are the conversation's own.
-        stored = replace(record, scope=None, title=None, metadata=None)
-        change = StateChange(key=_RECORD_KEY, value=_RECORDS.dump_json(stored))
         added = [each for entry in new_entries for each in to_stored(entry.id, entry.message)]
         base_id = new_entries[0].parent_id if new_entries else record.head_id
         while True:
             current = await self._expecting(record.conversation_id, expected_revision)
-            # A write that left the revision alone, such as a new title, is no conflict.
+            read_at = (expected_revision or "").partition(_BEFORE_ETAG)[2]
+            is_stale = current.record is not None and read_at != current.conversation.etag
+            if is_stale and added and current.record and base_id != current.record.head_id:
+                raise ConversationConflict(record.conversation_id)
+            # A write that added no messages, such as a new title, is otherwise no conflict.
             with suppress(errors.AbortedError):
                 try:
-                    return await self._write(record, current, base_id, added, change)
+                    etag = await self._write(record, current, base_id, added)
                 except LookupError:
                     raise ConversationConflict(record.conversation_id) from None
+                # Pydantic AI hands this revision to the caller, whose messages may still be stale.
+                record.revision = _with_etag(record.revision, read_at if is_stale else etag)
+                return
 
     async def write_details(
         self,
@@ -152,7 +203,9 @@ class MemoryStoreConversationStore(ConversationStore):
 
     async def _expecting(self, conversation_id: str, revision: str | None) -> _Read:
         current = await self._read_whole(conversation_id)
-        if (current.record and current.record.revision) != revision:
+        if _first_half(current.record.revision if current.record else None) != _first_half(
+            revision
+        ):
             raise ConversationConflict(conversation_id)
         return current
 
@@ -177,6 +230,12 @@ class MemoryStoreConversationStore(ConversationStore):
             time = conversation.last_message_time.ToDatetime(UTC)
             revision = f"{record.revision} {head_id}"
             record = replace(record, head_id=head_id, revision=revision, updated_at=time)
+        if requests := record.deferred_tool_requests:
+            waiting = await still_waiting(self._client, conversation_id, requests)
+            if waiting is not requests:
+                count = len(waiting.calls) + len(waiting.approvals) if waiting else 0
+                revision = f"{record.revision} {count}"
+                record = replace(record, deferred_tool_requests=waiting, revision=revision)
         return _Read(conversation, _with_details(record, conversation))
 
     async def _write(
@@ -185,46 +244,80 @@ class MemoryStoreConversationStore(ConversationStore):
         current: _Read,
         base_id: str | None,
         added: list[ChatMessage],
-        change: StateChange,
-    ) -> None:
-        """Make the log the branch that ends at the entry `base_id`, and add messages to that."""
-        client, conversation_id, etag = (
-            self._client,
-            record.conversation_id,
-            current.conversation.etag,
-        )
-        if current.record is None or base_id == current.record.head_id:
-            if current.record is None and base_id and record.forked_from:
-                shared = await Branches(client, record.forked_from).up_to(base_id)
-                added = [*(each for entry in shared for each in labelled(entry)), *added]
-            await client.append_messages(
-                conversation_id,
+    ) -> str:
+        """Make the log the branch that ends at `base_id`, add messages, and return the new etag."""
+        client, conversation_id, owner = self._client, record.conversation_id, record.scope or ""
+        before, etag, change = current.record, current.conversation.etag, _stored(record)
+        if before and base_id != before.head_id:
+            return await Branches(client, conversation_id).switch(
+                base_id,
                 added,
-                owner=record.scope or "",
-                state_changes=[change],
-                expected_etag=etag,
+                etag,
+                record=change,
+                record_on_the_way=lambda head_id: _stored(_on_the_way(before, record, head_id)),
             )
-            return
-        branches = Branches(client, conversation_id)
-        wanted = await branches.up_to(base_id) if base_id else []
-        logged = [entry async for entry in branches.newest_first()][::-1]
-        pairs = zip(wanted, logged, strict=False)
-        shared_count = sum(1 for _ in takewhile(lambda pair: pair[0].id == pair[1].id, pairs))
-        returning = wanted[shared_count:]
-        changes, etag = await branches.set_aside(logged[shared_count:], etag)
-        await client.replace_messages(
-            conversation_id,
-            [*(each for entry in returning for each in labelled(entry)), *added],
-            after_sequence=logged[shared_count - 1].messages[-1].sequence if shared_count else None,
-            state_changes=[*changes, *taken_back(returning), change],
-            expected_etag=etag,
+        if not before and base_id and record.forked_from:
+            etag = await fork(
+                client,
+                conversation_id,
+                source_id=record.forked_from,
+                head_id=base_id,
+                owner=owner,
+                etag=etag,
+                record=change,
+            )
+            if not added:
+                return etag
+        written = await client.append_messages(
+            conversation_id, added, owner=owner, state_changes=[change], expected_etag=etag
         )
+        return written.conversation.etag
+
+
+@contextmanager
+def _holding(revision: str | None) -> Iterator[None]:
+    token = _held.set(revision)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
+def _first_half(revision: str | None) -> str | None:
+    return revision and revision.partition(_BEFORE_ETAG)[0]
+
+
+def _with_etag(revision: str, etag: str) -> str:
+    return f"{_first_half(revision)}{_BEFORE_ETAG}{etag}"
+
+
+def _stored(record: ConversationRecord) -> StateChange:
+    # The other fields are the conversation's own.
+    revision = _first_half(record.revision) or ""
+    stored = replace(record, scope=None, title=None, metadata=None, revision=revision)
+    return StateChange(key=_RECORD_KEY, value=_RECORDS.dump_json(stored))
+
+
+def _on_the_way(
+    before: ConversationRecord, after: ConversationRecord, head_id: str
+) -> ConversationRecord:
+    """Return the record of a branch that is partly back. It lists both ends, with their pauses."""
+    return replace(
+        before,
+        head_id=head_id,
+        deferred_tool_requests=None,
+        branches=list(dict.fromkeys([*before.branches, *after.branches])),
+        branch_deferred_tool_requests=before.branch_deferred_tool_requests
+        | after.branch_deferred_tool_requests,
+        revision=str(uuid4()),
+    )
 
 
 def _with_details(record: ConversationRecord, conversation: Conversation) -> ConversationRecord:
     return replace(
         record,
         conversation_id=conversation.id,
+        revision=_with_etag(record.revision, conversation.etag),
         scope=conversation.owner or None,
         title=conversation.title or None,
         metadata=json.loads(conversation.metadata.get(_METADATA_LABEL, "null")),
