@@ -26,7 +26,7 @@ from tests.support.stores import new_table_name
 
 STAGES = 50, 100, 200, 400  # The thread's length in turns, each time that its size is read.
 TIMED_AFTER = 200
-WARM_UP_TURNS, TIMED_TURNS = 3, 30
+WARM_UP_TURNS, TIMED_TURNS = 3, 60
 COUNTED_TURNS = 40  # The bytes sent are a mean over this many turns at the end of a stage.
 MESSAGE_BYTES = 512
 THREAD = {"configurable": {"thread_id": "bench-langgraph"}}
@@ -215,6 +215,7 @@ def _print_tables(subjects, seconds):
 def _print_goals(ours, others, seconds):
     report.goals(f"Goals for {ours.name}")
     report.at_most("MB on disk at 200 turns", ours.stored[200] / 1e6, 4)
+    report.at_most("the same without the reserve", (ours.stored[200] - ours.reserved[200]) / 1e6, 4)
     report.at_most("bytes on disk at 400 turns / at 200", ours.stored[400] / ours.stored[200], 2.3)
     for turns in 200, 400:
         # The margin is for step numbers and versions, which take more bytes as they count up.

@@ -83,6 +83,8 @@ class Codec:
         self._encoded: dict[bytes, Child] = {}
         self._blocks: dict[bytes, list[Child]] = {}
         self._lists: dict[Child, list[Child]] = {}
+        # A checkpoint and the log ask for the same list. It is held, so that its id stays its own.
+        self._encoded_items: dict[int, tuple[list[Any], list[Child]]] = {}
 
     def unstored_nodes(self) -> dict[Child, bytes]:
         stored = self._known.nodes
@@ -113,6 +115,8 @@ class Codec:
         return self._remembered(value, self._encode_leaf)
 
     def encode_items(self, items: list[Any]) -> list[Child]:
+        if id(items) in self._encoded_items:
+            return self._encoded_items[id(items)][1]
         children: list[Child] = []
         for start in range(0, len(items), _BLOCK_ITEMS):
             block = items[start : start + _BLOCK_ITEMS]
@@ -123,6 +127,7 @@ class Codec:
             if key:
                 self._blocks[key] = encoded
             children += encoded
+        self._encoded_items[id(items)] = items, children
         return children
 
     def encode_list(self, items: list[Child]) -> Child:
