@@ -20,7 +20,7 @@ from memorystore import Client, errors, user
 from memorystore.adapters.langchain import MemoryStoreMiddleware
 from memorystore.adapters.langgraph import MemoryStoreSaver
 from tests.system.python_client.langchain_agent import APPROVE, Agent, ask_weather
-from tests.system.python_client.langgraph_saver.graphs import Chat, echo, stored_bytes
+from tests.system.python_client.langgraph_saver.graphs import Chat, DeltaState, echo, stored_bytes
 
 LONG = "long enough to be stored by itself " * 4
 
@@ -217,3 +217,25 @@ def test_a_thread_that_the_middleware_has_logged_is_imported_without_a_second_co
     MemoryStoreSaver(store, owner=owner).import_threads(old)
     say(MemoryStoreSaver(store, owner=lambda config: config["configurable"]["user"]), "b")
     assert log() == ["a", "re: a", "b", "re: b"]
+
+
+def test_a_write_that_loses_a_race_halfway_leaves_the_thread_readable(
+    new_saver, store, chat, log, monkeypatch
+):
+    rival, append = new_saver(), store.append_messages
+
+    def append_and_be_overtaken(thread_id, messages, **options):
+        response = append(thread_id, messages, **options)
+        if len(messages) > 1:
+            monkeypatch.undo()
+            elsewhere = {"thread_id": chat, "checkpoint_ns": "other", "checkpoint_id": "1"}
+            rival.put_writes({"configurable": elsewhere}, [("note", 1)], "task")
+        return response
+
+    monkeypatch.setattr(store, "append_messages", append_and_be_overtaken)
+    needing_two_writes = [HumanMessage(f"{n} {'x' * 40_000}", id=str(n)) for n in range(40)]
+    ours = Chat(new_saver(), chat, lambda _: {"messages": needing_two_writes}, state=DeltaState)
+    ours.say("first", durability="sync")
+    (cold := Chat(new_saver(), chat, state=DeltaState)).say("last")
+    assert log() == cold.texts
+    assert len(cold.texts) == 43

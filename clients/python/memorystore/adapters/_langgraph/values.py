@@ -94,8 +94,8 @@ class Codec:
         """Call this once the `unstored_nodes` have been stored."""
         self._known.add_nodes(self.unstored_nodes())
         self._known.children |= self._encoded
-        self._known.blocks = self._blocks or self._known.blocks
-        self._known.lists = self._lists or self._known.lists
+        self._known.blocks = dict(self._blocks) or self._known.blocks
+        self._known.lists = dict(self._lists) or self._known.lists
 
     def encode(self, value: Any) -> Child:
         kind = type(value)
