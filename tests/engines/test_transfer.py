@@ -12,8 +12,8 @@ def test_a_store_moves_to_the_engine_and_back(store_settings, tmp_path):
         fill(api)
         expected = everything(api)
 
-    assert "Imported 4 conversations" in run("import", first, *there, "--keep-expiry").stdout
-    assert "Already there: 4" in run("import", first, *there, "--dry-run").stdout
+    assert "Imported 5 conversations" in run("import", first, *there, "--keep-expiry").stdout
+    assert "Already there: 5" in run("import", first, *there, "--dry-run").stdout
     assert "target itself" in run("import", url, "--table", table, *there, status=1).stderr
     with serving(url, table_name=table) as api:
         assert everything(api) == expected
@@ -36,7 +36,7 @@ def test_a_second_import_brings_what_was_written_meanwhile(store_settings, tmp_p
             for name in ids(old)
         }
     done = run("import", first, "--db", url, "--table-name", table)
-    assert "4 conversations with 4 messages" in done.stdout
+    assert "5 conversations with 5 messages" in done.stdout
     with serving(url, table_name=table) as new:
         for name, sequence in late.items():
             newest = log_of(new, name)[-1]
