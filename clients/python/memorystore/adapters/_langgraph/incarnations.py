@@ -1,9 +1,10 @@
 """Keeps a run from bringing back a thread that was erased, deleted or has expired under it.
 
-A checkpoint holds all of a thread's messages, so one late write would undo an erasure. The saver
-therefore remembers in which incarnation of a thread each run began, and in which it saw each
-checkpoint. It drops a write that comes from such a run, or follows such a checkpoint, once that
-incarnation has ended.
+A checkpoint holds all of a thread's messages, so one late write would undo an erasure. A thread
+that is removed and then created again under the same id is a new incarnation, with a new random
+`Head.birth`. The saver remembers in which incarnation each run began, and in which it saw each
+checkpoint. Once an incarnation has ended, it drops the writes of those runs, and any write that
+follows one of those checkpoints.
 """
 
 import logging

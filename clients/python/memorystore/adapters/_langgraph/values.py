@@ -39,9 +39,10 @@ class Known:
     children: dict[bytes, Child] = field(default_factory=dict)
     # The fingerprints of the messages that the serializer has loaded, from which to copy them.
     messages: dict[Child, bytes] = field(default_factory=dict)
-    # A thread's messages change little from step to step, so two things are kept of the last
-    # write's long lists: the children of each block of messages, by its fingerprint, and the items.
+    # A thread's messages change little from step to step, so the last write's work is reused. This
+    # holds the children of each block of consecutive messages, by the block's fingerprint.
     blocks: dict[bytes, list[Child]] = field(default_factory=dict)
+    # The items of the last write's long lists, by the child that stands for each list.
     lists: dict[Child, list[Child]] = field(default_factory=dict)
     # About how much memory that takes.
     size: int = 0
@@ -83,7 +84,8 @@ class Codec:
         self._encoded: dict[bytes, Child] = {}
         self._blocks: dict[bytes, list[Child]] = {}
         self._lists: dict[Child, list[Child]] = {}
-        # A checkpoint and the log ask for the same list. It is held, so that its id stays its own.
+        # The checkpoint and the copy to the log both encode the list of messages, so the result is
+        # kept under the list's `id()`. The list is kept too, or Python could reuse that id.
         self._encoded_items: dict[int, tuple[list[Any], list[Child]]] = {}
 
     def unstored_nodes(self) -> dict[Child, bytes]:
@@ -94,6 +96,7 @@ class Codec:
         """Call this once the `unstored_nodes` have been stored."""
         self._known.add_nodes(self.unstored_nodes())
         self._known.children |= self._encoded
+        # These are copies, since this codec may go on to encode a write that then fails.
         self._known.blocks = dict(self._blocks) or self._known.blocks
         self._known.lists = dict(self._lists) or self._known.lists
 
